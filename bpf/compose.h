@@ -117,8 +117,9 @@ INLINE enum reason compose(struct message *m, struct saved *out, const struct fl
 {
 	struct head *h = &m->head;
 	struct edit *e = NULL;
+	__u32 id = m->target.id;
 
-	if (m->target.edited && !(e = LOOKUP(edits, m->target.id)))
+	if (m->target.edited && !(e = ENTRY(edits, &id)))
 		return REASON_TABLE_CHANGE;
 	m->written = 0;
 	put_kept(m, out, f->trusted ? KIND(FIELD_FORWARDED_FOR) : FORWARDING_KINDS, e);

@@ -21,7 +21,7 @@ GLOBAL cohort_point(struct text *t, __u32 at, __u32 len)
 // Narrows a Cookie header's value to that of the first cookie with a name.
 GLOBAL find_cookie(struct text *t, const struct literal *name, struct span *value)
 {
-	if (!t || !value)
+	if (!t || !name || !value)
 		return UNSURE;
 	__u32 at = value->at, limit = at + value->len;
 
@@ -43,23 +43,41 @@ GLOBAL find_cookie(struct text *t, const struct literal *name, struct span *valu
 	return UNSURE;
 }
 
-// Sets m->target, and returns an enum reason.
-GLOBAL draw(struct message *m)
+// Sets a point from the request's cohort, if it has one. Returns an enum reason.
+GLOBAL place_in_cohort(struct message *m, __u32 *point)
 {
 	static struct literal cookie = { "cookie", 6 }; // not const: a global function may write through any pointer
-	struct rule *r = m ? LOOKUP(rules, m->rule) : NULL;
+
+	if (!m || !point)
+		return REASON_NO_MEMORY;
+	__u32 id = m->candidate.rule;
+	struct rule *r = ENTRY(rules, &id);
 	struct span value = {};
-	int found = NO;
 
 	if (!r)
 		return REASON_TABLE_CHANGE;
-	if (r->cohort != COHORT_NONE)
-		found = find_header(&m->head, r->cohort == COHORT_HEADER ? &r->cohort_name : &cookie, &value);
+	int found = find_header(&m->head, r->cohort == COHORT_HEADER ? &r->cohort_name : &cookie, &value);
 	if (found == YES && r->cohort == COHORT_COOKIE)
 		found = find_cookie(&m->head.text, &r->cohort_name, &value);
-	if (found == UNSURE || value.len > (found == YES ? COHORT_VALUE_MAX : TEXT_MAX))
+	if (found == UNSURE || (found == YES && value.len > COHORT_VALUE_MAX))
 		return REASON_AMBIGUOUS_MATCH;
+	if (found == YES && value.len)
+		*point = cohort_point(&m->head.text, value.at, value.len);
+	return REASON_NONE;
+}
 
-	__u32 point = found == YES && value.len ? cohort_point(&m->head.text, value.at, value.len) : bpf_get_prandom_u32();
-	return pick(m->rule, r->total_weight, point, &m->target) ? REASON_NONE : REASON_TABLE_CHANGE;
+// Sets m->target, and returns an enum reason.
+INLINE enum reason draw(struct message *m)
+{
+	const struct candidate *c = &m->candidate;
+	__u32 point = bpf_get_prandom_u32();
+	int reason = c->cohort == COHORT_NONE ? REASON_NONE : place_in_cohort(m, &point);
+	__u32 at = weight_at(point, c->total_weight);
+
+	if (reason)
+		return reason;
+	if (at >= c->weights[0] + c->weights[1])
+		return pick(c->rule, c->total_weight, point, &m->target) ? REASON_NONE : REASON_TABLE_CHANGE;
+	m->target = at < c->weights[0] ? c->targets[0] : c->targets[1];
+	return REASON_NONE;
 }

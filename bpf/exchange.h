@@ -84,10 +84,9 @@ INLINE void owe_leg(const struct packet *p, struct flow *f)
 	f->owed |= 1 << f->exchange.leg;
 }
 
-// Ends an exchange whose whole response the client has acknowledged.
+// Ends an exchange that is counted, and whose whole response the client has acknowledged.
 INLINE void finish(struct flow *f, struct wire *client, struct wire *leg)
 {
-	count_exchange(f, client, leg);
 	settle(f, client, leg, f->exchange.high);
 	f->state = f->wanted ? FLOW_USER : FLOW_IDLE;
 	if (f->wanted || f->spent)

@@ -187,7 +187,7 @@ GLOBAL next_field(struct head *h, const struct literal *name, __u32 i)
 	for (int n = 0; h && name && n < MAX_FIELDS && i < h->count; n++, i++) {
 		const struct field *f = field_at(h, i);
 
-		if (f->name_len == name->len && holds(&h->text, f->at, f->name_len, name, true))
+		if (holds(&h->text, f->at, f->name_len, name, true))
 			return i;
 	}
 	return MAX_FIELDS;

@@ -25,7 +25,13 @@ INLINE struct node *find_node(struct message *m, __u32 parent, __u32 at, __u32 l
 {
 	m->key = (struct node_key){ parent };
 	fill_key(m->key.label, sizeof(m->key.label), text_at(&m->head.text, at), len, 0);
-	return bpf_map_lookup_elem(&paths, &m->key);
+	return ENTRY(paths, &m->key);
+}
+
+INLINE struct node *find_root(struct message *m, __u32 tree)
+{
+	m->key = (struct node_key){ tree, "/" };
+	return ENTRY(paths, &m->key);
 }
 
 // Returns the tree for the part of the request's host that starts at a position, or -1 if there is no entry.
@@ -38,7 +44,7 @@ GLOBAL find_host(__u32 port, __u32 at)
 	m->host = (struct host_key){ port };
 	fill_key(m->host.name, sizeof(m->host.name), text_at(&m->head.text, at), m->head.host_at + m->name_len - at, FOLD);
 
-	struct host *h = bpf_map_lookup_elem(&hosts, &m->host);
+	struct host *h = ENTRY(hosts, &m->host);
 	if (h)
 		m->suffixes = h->suffixes;
 	return h ? h->tree : -1;
@@ -74,36 +80,59 @@ INLINE __u32 find_tree(struct message *m, __u32 port)
 	return any < 0 ? 0 : m->suffixes ? find_suffix(m, port, any) : any;
 }
 
-// Returns the list of candidates for the request's path, or -1 if the path is too deep.
-GLOBAL find_list(const struct node *n)
+INLINE enum reason arrive(struct message *m, const struct node *n, bool exact)
+{
+	if (!n)
+		return REASON_TABLE_CHANGE;
+	m->list = exact ? n->exact : n->below;
+	m->first_of = n->first_of;
+	m->fallback = n->fallback;
+	m->candidate = n->first;
+	return REASON_NONE;
+}
+
+// Follows the request's path down a tree, and returns an enum reason.
+GLOBAL find_list(__u32 tree)
 {
 	struct message *m = LOOKUP(messages, 0);
+	const struct node *n = NULL;
 
-	if (!m || !n)
-		return -1;
+	if (!m)
+		return REASON_NO_MEMORY;
 	__u32 at = m->path_at + 1;
 
 	for (int i = 0; i < MAX_DEPTH; i++) {
-		if (!n->children)
-			return n->below;
 		__u32 end = find(&m->head.text, at, m->path_end, '/');
-		const struct node *child = find_node(m, n->id, at, end - at);
+		const struct node *child = find_node(m, n ? n->id : tree, at, end - at);
+
 		if (!child)
-			return n->below;
-		if (end == m->path_end)
-			return child->exact;
+			return arrive(m, n ?: find_root(m, tree), false);
+		if (end == m->path_end || !child->children)
+			return arrive(m, child, end == m->path_end);
 		n = child;
 		at = end + 1;
 	}
-	return -1;
+	return REASON_RULE;
 }
 
-INLINE bool is_escaped(struct text *t, __u32 at, __u32 end) { return find(t, at, end, '%') != end || find(t, at, end, '+') != end; }
+INLINE bool is_escape(__u8 c) { return c == '%' || c == '+'; }
 
-// Finds the first value of a query parameter.
+// Returns the position of the next character in a query that ends a name or a value, or is an escape.
+GLOBAL find_in_query(struct text *t, __u32 at, __u32 end, bool in_name)
+{
+	for (int i = 0; t && i < REQUEST_MAX / 8 && at < end; i++, at += 8) {
+		__u64 x = WORD(text_at(t, at)), found = in_range(x, '%', '&') | equal_to(x, '+') | (in_name ? equal_to(x, '=') : 0);
+
+		if (found)
+			return MIN(at + first_passed(found), end);
+	}
+	return end;
+}
+
+// Finds the first value of a query parameter, up to its first escape.
 GLOBAL find_param(struct message *m, const struct literal *name, struct span *value)
 {
-	if (!m || !value)
+	if (!m || !name || !value)
 		return UNSURE;
 	struct text *t = &m->head.text;
 	__u32 at = m->path_end + 1;
@@ -111,16 +140,16 @@ GLOBAL find_param(struct message *m, const struct literal *name, struct span *va
 	for (int i = 0; i < MAX_PAIRS; i++) {
 		if (at >= m->target_end)
 			return NO;
-		__u32 end = find(t, at, m->target_end, '&'), equals = find(t, at, end, '=');
+		__u32 stop = find_in_query(t, at, m->target_end, true);
 
-		if (is_escaped(t, at, equals))
+		if (is_escape(*text_at(t, stop)))
 			return UNSURE;
-		if (holds(t, at, equals - at, name, false)) {
-			value->at = MIN(equals + 1, end);
-			value->len = end - value->at;
+		if (holds(t, at, stop - at, name, false)) {
+			value->at = stop + (*text_at(t, stop) == '=');
+			value->len = find_in_query(t, value->at, m->target_end, false) - value->at;
 			return YES;
 		}
-		at = end + 1;
+		at = find(t, stop, m->target_end, '&') + 1;
 	}
 	return UNSURE;
 }
@@ -139,7 +168,7 @@ INLINE enum truth find_header(struct head *h, const struct literal *name, struct
 GLOBAL test_condition(struct message *m, __u32 match, __u32 index)
 {
 	struct position key = { match, index };
-	struct condition *c = bpf_map_lookup_elem(&conditions, &key);
+	struct condition *c = ENTRY(conditions, &key);
 	struct span value = {};
 	int found;
 
@@ -147,26 +176,26 @@ GLOBAL test_condition(struct message *m, __u32 match, __u32 index)
 		return UNSURE;
 	struct text *t = &m->head.text;
 	if (c->test == TEST_PATH_STARTS)
-		return m->path_end - m->path_at >= c->value.len && holds(t, m->path_at, c->value.len, &c->value, false);
+		return m->path_end - m->path_at >= c->value.len && starts_with(t, m->path_at, &c->value, false);
 	if (c->test == TEST_HEADER_IS || c->test == TEST_HEADER_PRESENT)
 		found = find_header(&m->head, &c->name, &value);
 	else
 		found = find_param(m, &c->name, &value);
 	if (found != YES || c->test == TEST_HEADER_PRESENT || c->test == TEST_QUERY_PRESENT)
 		return found;
-	if (c->test == TEST_QUERY_IS && is_escaped(t, value.at, value.at + value.len))
+	if (c->test == TEST_QUERY_IS && is_escape(*text_at(t, value.at + value.len)))
 		return UNSURE;
 	return holds(t, value.at, value.len, &c->value, false);
 }
 
-GLOBAL test_conditions(struct message *m, const struct candidate *c)
+GLOBAL test_conditions(struct message *m)
 {
 	int result = YES;
 
-	if (!m || !c)
+	if (!m)
 		return UNSURE;
-	for (__u32 i = 0; i < MAX_CONDITIONS && i < c->conditions; i++) {
-		int truth = test_condition(m, c->match, i);
+	for (__u32 i = 0; i < MAX_CONDITIONS && i < m->candidate.conditions; i++) {
+		int truth = test_condition(m, m->candidate.match, i);
 
 		if (truth == NO)
 			return NO;
@@ -176,38 +205,38 @@ GLOBAL test_conditions(struct message *m, const struct candidate *c)
 	return result;
 }
 
-// Sets m->rule to a list's first candidate that holds, and returns an enum reason.
-GLOBAL search_list(struct message *m, __u32 list)
+// Sets m->candidate to the first in m->list that holds, and returns an enum reason.
+GLOBAL search_list(struct message *m)
 {
 	for (__u32 i = 0; m && i < MAX_CANDIDATES; i++) {
-		struct position key = { list, i };
-		struct candidate *c = bpf_map_lookup_elem(&candidates, &key);
+		struct candidate *c = &m->candidate;
 
-		if (!c)
-			return REASON_NO_ROUTE;
-		int truth = c->method != METHOD_ANY && c->method != m->method ? NO : c->conditions ? test_conditions(m, c) : YES;
-		if (truth == NO)
-			continue;
-		m->rule = c->rule;
-		return !c->rule ? REASON_RULE : truth == YES ? REASON_NONE : REASON_AMBIGUOUS_MATCH;
+		if (i || !m->first_of || m->first_of != m->list) {
+			struct position key = { m->list, i };
+			const struct candidate *next = ENTRY(candidates, &key);
+
+			if (!next)
+				return REASON_NO_ROUTE;
+			*c = *next;
+		}
+		int truth = c->method != METHOD_ANY && c->method != m->method ? NO : c->conditions ? test_conditions(m) : YES;
+		if (truth != NO)
+			return !c->rule ? REASON_RULE : truth == YES ? REASON_NONE : REASON_AMBIGUOUS_MATCH;
 	}
 	return REASON_RULE;
 }
 
-// Sets m->rule, and returns an enum reason.
+// Sets m->candidate, and returns an enum reason.
 INLINE int match_request(struct message *m, __u32 port)
 {
 	__u32 tree = find_tree(m, port);
 
-	for (int i = 0; i < MAX_FALLBACKS; i++) {
-		struct node *root = find_node(m, tree, 0, 0);
+	for (int i = 0; i < MAX_FALLBACKS && tree; i++) {
+		int reason = find_list(tree) ?: search_list(m);
 
-		if (!root)
-			break;
-		int list = find_list(root), reason = list < 0 ? REASON_RULE : search_list(m, list);
 		if (reason != REASON_NO_ROUTE)
 			return reason;
-		tree = root->fallback;
+		tree = m->fallback;
 	}
 	return REASON_NO_ROUTE;
 }

@@ -83,6 +83,8 @@ GLOBAL from_streaming_client(struct __sk_buff *skb, struct packet *p, struct flo
 	// A keepalive probe, which may hold one byte, stays one.
 	struct bare_ack a = { leg_request_end(f, leg) - (p->len <= 1 && p->seq == next - 1), ack, client->peer_window };
 	if (finishes) {
+		if (!count_exchange(f, client, leg))
+			return give_up(skb, p, f, client, leg, client, REASON_NO_MEMORY);
 		finish(f, client, leg);
 		if (p->len || p->flags & (FIN | RST)) {
 			owe_leg(p, f);
@@ -133,9 +135,6 @@ INLINE enum reason accept_head(struct __sk_buff *skb, struct packet *p, struct f
 		return REASON_RESPONSE_HEAD;
 	if (!follow(skb, p, &x->framing))
 		return REASON_RESPONSE_FRAMING;
-	// A response that could not be counted must not be carried.
-	if (!tally_for(x->backend, status))
-		return REASON_NO_MEMORY;
 	x->status = status;
 	f->state = FLOW_STREAM;
 	return REASON_NONE;

@@ -57,7 +57,7 @@ struct tally {
 	__u64 count, elapsed_ns, received, sent;
 	__u64 latency[LATENCY_BUCKETS];
 };
-MAP(tallies, PERCPU_HASH, BPF_F_NO_PREALLOC, 1 << 16, struct tally_key, struct tally);
+MAP(tallies, PERCPU_HASH, BPF_F_NO_PREALLOC, 1 << 17, struct tally_key, struct tally);
 
 INLINE struct tally *tally_for(__u32 backend, __u32 status)
 {
@@ -129,16 +129,17 @@ INLINE void log_exchange(const struct flow *f, const struct wire *client, const 
 		__sync_fetch_and_add(&c->logs_lost, 1);
 }
 
-INLINE void count_exchange(const struct flow *f, const struct wire *client, const struct wire *leg)
+// Returns false if there is no room to count it.
+INLINE bool count_exchange(const struct flow *f, const struct wire *client, const struct wire *leg)
 {
 	const struct exchange *x = &f->exchange;
 	struct tally *t = tally_for(x->backend, x->status);
 	int bucket = 0;
 
+	if (!t)
+		return false;
 	if (logging)
 		log_exchange(f, client, leg);
-	if (!t)
-		return;
 	while (bucket < LATENCY_BUCKETS - 1 && x->elapsed_ns > first_bound_ns << 2 * bucket)
 		bucket++;
 	t->latency[bucket]++;
@@ -146,4 +147,5 @@ INLINE void count_exchange(const struct flow *f, const struct wire *client, cons
 	t->elapsed_ns += x->elapsed_ns;
 	t->received += x->received;
 	t->sent += x->sent;
+	return true;
 }

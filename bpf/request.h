@@ -17,7 +17,9 @@ struct message {
 	struct host_key host;
 	__u32 suffixes;
 	struct node_key key;
-	__u32 rule;
+	// Where the path led, and the candidate that is being tried or has won.
+	__u32 list, first_of, fallback;
+	struct candidate candidate;
 	struct target target;
 	// Bytes written of the forwarded request, and how far the text has been copied into it.
 	__u32 written, copied;

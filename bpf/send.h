@@ -58,13 +58,26 @@ INLINE void begin_segment(struct packet *p, bool stamped, __u32 seq, __u32 ack, 
 	p->stamped = stamped;
 }
 
-// Unless the frame's link addresses are fresh, the stack finds them and egress learns them.
+// The veths on which sending does nothing but pass a packet to the other end, each at its index modulo
+// the size. Putting it there at once saves a queue and a software interrupt.
+enum { SHORTCUTS = 256 };
+MAP(shortcuts, ARRAY, 0, SHORTCUTS, __u32, __u32);
+
+// Sends a packet that has come in. Unless its link addresses are fresh, the stack finds them and egress
+// learns them.
 INLINE int send_frame(struct __sk_buff *skb, const struct path *to, bool fresh)
 {
-	if (fresh)
-		return bpf_redirect(to->ifindex, 0);
-	skb->cb[CB_ORDER] = order_key + ORDER_LEARN_LINK;
-	return bpf_redirect_neigh(to->ifindex, NULL, 0, 0);
+	__u32 ifindex = to->ifindex, *shortcut = LOOKUP(shortcuts, ifindex % SHORTCUTS);
+
+	if (!fresh) {
+		skb->cb[CB_ORDER] = order_key + ORDER_LEARN_LINK;
+		return bpf_redirect_neigh(ifindex, NULL, 0, 0);
+	}
+	if (!shortcut || *shortcut != ifindex)
+		return bpf_redirect(ifindex, 0);
+	// A veth clears these, which mean something else in another namespace.
+	skb->mark = skb->priority = 0;
+	return bpf_redirect_peer(ifindex, 0);
 }
 
 INLINE int transmit(struct __sk_buff *skb, const struct packet *p, const struct wire *w)

@@ -26,11 +26,16 @@ type ShuntBackend struct {
 }
 
 type ShuntCandidate struct {
-	_          structs.HostLayout
-	Rule       uint32
-	Method     ShuntMethod
-	Match      uint32
-	Conditions uint32
+	_           structs.HostLayout
+	Rule        uint32
+	Match       uint32
+	Conditions  uint8
+	Method      ShuntMethod
+	Cohort      ShuntCohort
+	_           [1]byte
+	TotalWeight uint32
+	Weights     [2]uint32
+	Targets     [2]ShuntTarget
 }
 
 type ShuntChunkPhase uint8
@@ -45,7 +50,7 @@ const (
 	ShuntChunkPhaseCHUNK_NONE    ShuntChunkPhase = 6
 )
 
-type ShuntCohort uint32
+type ShuntCohort uint8
 
 const (
 	ShuntCohortCOHORT_NONE   ShuntCohort = 0
@@ -188,7 +193,7 @@ type ShuntLogRecord struct {
 	Leg      ShuntTuple
 }
 
-type ShuntMethod uint32
+type ShuntMethod uint8
 
 const (
 	ShuntMethodMETHOD_ANY     ShuntMethod = 0
@@ -208,6 +213,8 @@ type ShuntNode struct {
 	Exact    uint32
 	Below    uint32
 	Fallback uint32
+	FirstOf  uint32
+	First    ShuntCandidate
 }
 
 type ShuntNodeKey struct {
@@ -290,6 +297,7 @@ type ShuntRule struct {
 	Name        [64]int8
 	TotalWeight uint32
 	Cohort      ShuntCohort
+	_           [3]byte
 	CohortName  ShuntLiteral
 }
 
@@ -326,6 +334,7 @@ const (
 	ShuntTableLimitMAX_CONDITIONS ShuntTableLimit = 33
 	ShuntTableLimitMAX_BACKENDS   ShuntTableLimit = 16
 	ShuntTableLimitMAX_REMOVALS   ShuntTableLimit = 8
+	ShuntTableLimitNEAR_BACKENDS  ShuntTableLimit = 2
 )
 
 type ShuntTally struct {
@@ -347,8 +356,8 @@ type ShuntTarget struct {
 	_         structs.HostLayout
 	Id        uint32
 	Service   uint32
-	Endpoints uint32
-	Edited    uint32
+	Endpoints uint16
+	Edited    uint16
 }
 
 type ShuntTest uint32
@@ -416,24 +425,32 @@ type ShuntWire struct {
 const (
 	ShuntMapAccessLog         = "access_log"
 	ShuntMapBackends          = "backends"
+	ShuntMapBackendsNow       = "backends_now"
 	ShuntMapCandidates        = "candidates"
+	ShuntMapCandidatesNow     = "candidates_now"
 	ShuntMapConditions        = "conditions"
+	ShuntMapConditionsNow     = "conditions_now"
 	ShuntMapControls          = "controls"
 	ShuntMapEdits             = "edits"
+	ShuntMapEditsNow          = "edits_now"
 	ShuntMapEndpoints         = "endpoints"
 	ShuntMapEvents            = "events"
 	ShuntMapFlows             = "flows"
 	ShuntMapFrontends         = "frontends"
 	ShuntMapHandbacks         = "handbacks"
 	ShuntMapHosts             = "hosts"
+	ShuntMapHostsNow          = "hosts_now"
 	ShuntMapLogEntries        = "log_entries"
 	ShuntMapMessages          = "messages"
 	ShuntMapNextHops          = "next_hops"
 	ShuntMapPackets           = "packets"
 	ShuntMapPaths             = "paths"
+	ShuntMapPathsNow          = "paths_now"
 	ShuntMapPortFilters       = "port_filters"
 	ShuntMapRequests          = "requests"
 	ShuntMapRules             = "rules"
+	ShuntMapRulesNow          = "rules_now"
+	ShuntMapShortcuts         = "shortcuts"
 	ShuntMapSteered           = "steered"
 	ShuntMapTallies           = "tallies"
 	ShuntMapTuples            = "tuples"
@@ -515,30 +532,38 @@ type ShuntProgramSpecs struct {
 //
 // It can be passed ebpf.CollectionSpec.Assign.
 type ShuntMapSpecs struct {
-	AccessLog   *ebpf.MapSpec `ebpf:"access_log"`
-	Backends    *ebpf.MapSpec `ebpf:"backends"`
-	Candidates  *ebpf.MapSpec `ebpf:"candidates"`
-	Conditions  *ebpf.MapSpec `ebpf:"conditions"`
-	Controls    *ebpf.MapSpec `ebpf:"controls"`
-	Edits       *ebpf.MapSpec `ebpf:"edits"`
-	Endpoints   *ebpf.MapSpec `ebpf:"endpoints"`
-	Events      *ebpf.MapSpec `ebpf:"events"`
-	Flows       *ebpf.MapSpec `ebpf:"flows"`
-	Frontends   *ebpf.MapSpec `ebpf:"frontends"`
-	Handbacks   *ebpf.MapSpec `ebpf:"handbacks"`
-	Hosts       *ebpf.MapSpec `ebpf:"hosts"`
-	LogEntries  *ebpf.MapSpec `ebpf:"log_entries"`
-	Messages    *ebpf.MapSpec `ebpf:"messages"`
-	NextHops    *ebpf.MapSpec `ebpf:"next_hops"`
-	Packets     *ebpf.MapSpec `ebpf:"packets"`
-	Paths       *ebpf.MapSpec `ebpf:"paths"`
-	PortFilters *ebpf.MapSpec `ebpf:"port_filters"`
-	Requests    *ebpf.MapSpec `ebpf:"requests"`
-	Rules       *ebpf.MapSpec `ebpf:"rules"`
-	Steered     *ebpf.MapSpec `ebpf:"steered"`
-	Tallies     *ebpf.MapSpec `ebpf:"tallies"`
-	Tuples      *ebpf.MapSpec `ebpf:"tuples"`
-	Wires       *ebpf.MapSpec `ebpf:"wires"`
+	AccessLog     *ebpf.MapSpec `ebpf:"access_log"`
+	Backends      *ebpf.MapSpec `ebpf:"backends"`
+	BackendsNow   *ebpf.MapSpec `ebpf:"backends_now"`
+	Candidates    *ebpf.MapSpec `ebpf:"candidates"`
+	CandidatesNow *ebpf.MapSpec `ebpf:"candidates_now"`
+	Conditions    *ebpf.MapSpec `ebpf:"conditions"`
+	ConditionsNow *ebpf.MapSpec `ebpf:"conditions_now"`
+	Controls      *ebpf.MapSpec `ebpf:"controls"`
+	Edits         *ebpf.MapSpec `ebpf:"edits"`
+	EditsNow      *ebpf.MapSpec `ebpf:"edits_now"`
+	Endpoints     *ebpf.MapSpec `ebpf:"endpoints"`
+	Events        *ebpf.MapSpec `ebpf:"events"`
+	Flows         *ebpf.MapSpec `ebpf:"flows"`
+	Frontends     *ebpf.MapSpec `ebpf:"frontends"`
+	Handbacks     *ebpf.MapSpec `ebpf:"handbacks"`
+	Hosts         *ebpf.MapSpec `ebpf:"hosts"`
+	HostsNow      *ebpf.MapSpec `ebpf:"hosts_now"`
+	LogEntries    *ebpf.MapSpec `ebpf:"log_entries"`
+	Messages      *ebpf.MapSpec `ebpf:"messages"`
+	NextHops      *ebpf.MapSpec `ebpf:"next_hops"`
+	Packets       *ebpf.MapSpec `ebpf:"packets"`
+	Paths         *ebpf.MapSpec `ebpf:"paths"`
+	PathsNow      *ebpf.MapSpec `ebpf:"paths_now"`
+	PortFilters   *ebpf.MapSpec `ebpf:"port_filters"`
+	Requests      *ebpf.MapSpec `ebpf:"requests"`
+	Rules         *ebpf.MapSpec `ebpf:"rules"`
+	RulesNow      *ebpf.MapSpec `ebpf:"rules_now"`
+	Shortcuts     *ebpf.MapSpec `ebpf:"shortcuts"`
+	Steered       *ebpf.MapSpec `ebpf:"steered"`
+	Tallies       *ebpf.MapSpec `ebpf:"tallies"`
+	Tuples        *ebpf.MapSpec `ebpf:"tuples"`
+	Wires         *ebpf.MapSpec `ebpf:"wires"`
 }
 
 // ShuntVariableSpecs contains global variables before they are loaded into the kernel.
@@ -586,54 +611,70 @@ func (o *ShuntObjects) Close() error {
 //
 // It can be passed to LoadShuntObjects or ebpf.CollectionSpec.LoadAndAssign.
 type ShuntMaps struct {
-	AccessLog   *ebpf.Map `ebpf:"access_log"`
-	Backends    *ebpf.Map `ebpf:"backends"`
-	Candidates  *ebpf.Map `ebpf:"candidates"`
-	Conditions  *ebpf.Map `ebpf:"conditions"`
-	Controls    *ebpf.Map `ebpf:"controls"`
-	Edits       *ebpf.Map `ebpf:"edits"`
-	Endpoints   *ebpf.Map `ebpf:"endpoints"`
-	Events      *ebpf.Map `ebpf:"events"`
-	Flows       *ebpf.Map `ebpf:"flows"`
-	Frontends   *ebpf.Map `ebpf:"frontends"`
-	Handbacks   *ebpf.Map `ebpf:"handbacks"`
-	Hosts       *ebpf.Map `ebpf:"hosts"`
-	LogEntries  *ebpf.Map `ebpf:"log_entries"`
-	Messages    *ebpf.Map `ebpf:"messages"`
-	NextHops    *ebpf.Map `ebpf:"next_hops"`
-	Packets     *ebpf.Map `ebpf:"packets"`
-	Paths       *ebpf.Map `ebpf:"paths"`
-	PortFilters *ebpf.Map `ebpf:"port_filters"`
-	Requests    *ebpf.Map `ebpf:"requests"`
-	Rules       *ebpf.Map `ebpf:"rules"`
-	Steered     *ebpf.Map `ebpf:"steered"`
-	Tallies     *ebpf.Map `ebpf:"tallies"`
-	Tuples      *ebpf.Map `ebpf:"tuples"`
-	Wires       *ebpf.Map `ebpf:"wires"`
+	AccessLog     *ebpf.Map `ebpf:"access_log"`
+	Backends      *ebpf.Map `ebpf:"backends"`
+	BackendsNow   *ebpf.Map `ebpf:"backends_now"`
+	Candidates    *ebpf.Map `ebpf:"candidates"`
+	CandidatesNow *ebpf.Map `ebpf:"candidates_now"`
+	Conditions    *ebpf.Map `ebpf:"conditions"`
+	ConditionsNow *ebpf.Map `ebpf:"conditions_now"`
+	Controls      *ebpf.Map `ebpf:"controls"`
+	Edits         *ebpf.Map `ebpf:"edits"`
+	EditsNow      *ebpf.Map `ebpf:"edits_now"`
+	Endpoints     *ebpf.Map `ebpf:"endpoints"`
+	Events        *ebpf.Map `ebpf:"events"`
+	Flows         *ebpf.Map `ebpf:"flows"`
+	Frontends     *ebpf.Map `ebpf:"frontends"`
+	Handbacks     *ebpf.Map `ebpf:"handbacks"`
+	Hosts         *ebpf.Map `ebpf:"hosts"`
+	HostsNow      *ebpf.Map `ebpf:"hosts_now"`
+	LogEntries    *ebpf.Map `ebpf:"log_entries"`
+	Messages      *ebpf.Map `ebpf:"messages"`
+	NextHops      *ebpf.Map `ebpf:"next_hops"`
+	Packets       *ebpf.Map `ebpf:"packets"`
+	Paths         *ebpf.Map `ebpf:"paths"`
+	PathsNow      *ebpf.Map `ebpf:"paths_now"`
+	PortFilters   *ebpf.Map `ebpf:"port_filters"`
+	Requests      *ebpf.Map `ebpf:"requests"`
+	Rules         *ebpf.Map `ebpf:"rules"`
+	RulesNow      *ebpf.Map `ebpf:"rules_now"`
+	Shortcuts     *ebpf.Map `ebpf:"shortcuts"`
+	Steered       *ebpf.Map `ebpf:"steered"`
+	Tallies       *ebpf.Map `ebpf:"tallies"`
+	Tuples        *ebpf.Map `ebpf:"tuples"`
+	Wires         *ebpf.Map `ebpf:"wires"`
 }
 
 func (m *ShuntMaps) Close() error {
 	return _ShuntClose(
 		m.AccessLog,
 		m.Backends,
+		m.BackendsNow,
 		m.Candidates,
+		m.CandidatesNow,
 		m.Conditions,
+		m.ConditionsNow,
 		m.Controls,
 		m.Edits,
+		m.EditsNow,
 		m.Endpoints,
 		m.Events,
 		m.Flows,
 		m.Frontends,
 		m.Handbacks,
 		m.Hosts,
+		m.HostsNow,
 		m.LogEntries,
 		m.Messages,
 		m.NextHops,
 		m.Packets,
 		m.Paths,
+		m.PathsNow,
 		m.PortFilters,
 		m.Requests,
 		m.Rules,
+		m.RulesNow,
+		m.Shortcuts,
 		m.Steered,
 		m.Tallies,
 		m.Tuples,

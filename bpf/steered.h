@@ -134,7 +134,7 @@ GLOBAL draw_endpoint(struct __sk_buff *skb, struct packet *p, struct steer *s)
 	__u32 generation = READ_ONCE(c->generation), mtu = 0;
 	struct frontend key = { p->tuple.local, p->tuple.local_port };
 	struct steered_port *port = bpf_map_lookup_elem(&frontends, &key);
-	struct rule *r = port ? LOOKUP(rules, port->rule) : NULL;
+	struct rule *r = port ? ENTRY(rules, &port->rule) : NULL;
 	struct target target = {};
 
 	if (!r || bpf_check_mtu(skb, 0, &mtu, 0, 0) || mtu != port->mtu ||

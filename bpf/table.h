@@ -3,10 +3,28 @@
 //
 //	port ─hosts─▶ tree ─paths─▶ list ─candidates, conditions─▶ rule ─backends─▶ service
 //
-// No id is 0.
+// No id is 0. Among many routes every lookup misses the processor's caches, so a node repeats its first
+// candidate, and a candidate its rule and first backends. Most requests then need only hosts and paths.
 #pragma once
 
 #include "text.h"
+
+// A hash map has buckets for all that it could hold. So these start small, and programs reach them
+// through an outer map, in which Go puts a larger one when it must.
+#define TABLE(name, key_type, value_type)                 \
+	HASH(name, 256, key_type, value_type);            \
+	struct {                                          \
+		__uint(type, BPF_MAP_TYPE_ARRAY_OF_MAPS); \
+		__uint(max_entries, 1);                   \
+		__type(key, __u32);                       \
+		__array(values, typeof(name));            \
+	} name##_now SEC(".maps") = { .values = { &name } }
+
+#define ENTRY(name, key)                                          \
+	({                                                        \
+		void *table_ = LOOKUP(name##_now, 0);             \
+		table_ ? bpf_map_lookup_elem(table_, key) : NULL; \
+	})
 
 // A hostname, a suffix with its dot, or nothing for any. A request with a longer one goes to Go.
 struct host_key {
@@ -19,10 +37,42 @@ struct host {
 	// In the entry for any host: whether the port has suffixes.
 	__u32 suffixes;
 };
-HASH(hosts, 1 << 15, struct host_key, struct host);
+TABLE(hosts, struct host_key, struct host);
 
-// paths holds trees of segments, whose roots have an empty label. A longer label is cut to fit, and Go
-// gives it a node that leads to Go.
+struct position {
+	__u32 list, index;
+};
+
+enum __attribute__((packed)) method { METHOD_ANY, METHOD_GET, METHOD_HEAD, METHOD_POST, METHOD_PUT, METHOD_PATCH, METHOD_DELETE, METHOD_OPTIONS };
+enum __attribute__((packed)) cohort { COHORT_NONE, COHORT_HEADER, COHORT_COOKIE };
+
+enum table_limit { MAX_CANDIDATES = 64, MAX_CONDITIONS = 33, MAX_BACKENDS = 16, MAX_REMOVALS = 8, NEAR_BACKENDS = 2 };
+
+struct target {
+	// The key in tallies and edits.
+	__u32 id;
+	// Which legs may be used, and for steering a list in endpoints. It changes with the endpoints, and is
+	// 0 if the requests need Go.
+	__u32 service;
+	__u16 endpoints, edited;
+};
+
+struct candidate {
+	// The rule that wins if all holds, or 0 if Go must judge.
+	__u32 rule;
+	// A list in conditions, and its length.
+	__u32 match;
+	__u8 conditions;
+	enum method method;
+
+	enum cohort cohort;
+	__u32 total_weight, weights[NEAR_BACKENDS];
+	struct target targets[NEAR_BACKENDS];
+};
+TABLE(candidates, struct position, struct candidate);
+
+// paths holds trees of segments. A tree's id is the parent of its first segments, and of its root, whose
+// label is "/". A longer label is cut to fit, and Go gives it a node that leads to Go.
 struct node_key {
 	__u32 parent;
 	char label[60];
@@ -32,27 +82,13 @@ struct node {
 	__u32 id, children;
 	// What applies if the path ends here, and if it goes on but no child does.
 	__u32 exact, below;
-	// At a root: the tree to try when nothing here matches.
+	// The tree to try when nothing in this one matches.
 	__u32 fallback;
+	// The list whose first candidate this is, or 0.
+	__u32 first_of;
+	struct candidate first;
 };
-HASH(paths, 1 << 16, struct node_key, struct node);
-
-struct position {
-	__u32 list, index;
-};
-
-enum method { METHOD_ANY, METHOD_GET, METHOD_HEAD, METHOD_POST, METHOD_PUT, METHOD_PATCH, METHOD_DELETE, METHOD_OPTIONS };
-
-enum table_limit { MAX_CANDIDATES = 64, MAX_CONDITIONS = 33, MAX_BACKENDS = 16, MAX_REMOVALS = 8 };
-
-struct candidate {
-	// The rule that wins if all holds, or 0 if Go must judge.
-	__u32 rule;
-	enum method method;
-	// A list in conditions, and its length.
-	__u32 match, conditions;
-};
-HASH(candidates, 1 << 17, struct position, struct candidate);
+TABLE(paths, struct node_key, struct node);
 
 enum test { TEST_HEADER_IS, TEST_HEADER_PRESENT, TEST_QUERY_IS, TEST_QUERY_PRESENT, TEST_PATH_STARTS };
 
@@ -60,9 +96,7 @@ struct condition {
 	enum test test;
 	struct literal name, value;
 };
-HASH(conditions, 1 << 15, struct position, struct condition);
-
-enum cohort { COHORT_NONE, COHORT_HEADER, COHORT_COOKIE };
+TABLE(conditions, struct position, struct condition);
 
 struct rule {
 	// For people: "namespace/route rule", cut to fit.
@@ -71,24 +105,14 @@ struct rule {
 	enum cohort cohort;
 	struct literal cohort_name;
 };
-HASH(rules, 1 << 16, __u32, struct rule);
-
-struct target {
-	// The key in tallies and edits.
-	__u32 id;
-	// Which legs may be used, and for steering a list in endpoints. It changes with the endpoints, and is
-	// 0 if the requests need Go.
-	__u32 service;
-	__u32 endpoints;
-	__u32 edited;
-};
+TABLE(rules, __u32, struct rule);
 
 struct backend {
 	char name[48];
 	__u32 weight;
 	struct target target;
 };
-HASH(backends, 1 << 17, struct position, struct backend);
+TABLE(backends, struct position, struct backend);
 
 // The request header filters of a rule and a backend, as one change.
 struct edit {
@@ -96,16 +120,19 @@ struct edit {
 	__u32 removals, len;
 	char lines[512];
 };
-HASH(edits, 1 << 13, __u32, struct edit);
+TABLE(edits, __u32, struct edit);
+
+// Where a point falls among weights.
+INLINE __u32 weight_at(__u32 point, __u32 total_weight) { return (__u64)point * total_weight >> 32; }
 
 // Finds the backend under a point of the rule's weights, as route.Rule.Pick does.
 GLOBAL pick(__u32 rule, __u32 total_weight, __u32 point, struct target *out)
 {
-	__u32 at = (__u64)point * total_weight >> 32;
+	__u32 at = weight_at(point, total_weight);
 
 	for (__u32 i = 0; out && i < MAX_BACKENDS; i++) {
 		struct position key = { rule, i };
-		struct backend *b = bpf_map_lookup_elem(&backends, &key);
+		struct backend *b = ENTRY(backends, &key);
 
 		if (!b)
 			break;

@@ -102,18 +102,23 @@ GLOBAL find(struct text *t, __u32 at, __u32 end, __u32 c)
 	return end;
 }
 
-// Whether a range holds a literal, in any case if fold is set.
-GLOBAL holds(struct text *t, __u32 at, __u32 len, const struct literal *l, bool fold)
+GLOBAL starts_with(struct text *t, __u32 at, const struct literal *l, bool fold)
 {
-	if (!t || !l || len != l->len)
+	if (!t || !l)
 		return false;
 	const __u8 *p = text_at(t, at);
 	__u64 folding = fold ? FOLD : 0;
 
-	for (int k = 0; k < sizeof(l->text) && k < len; k += 8)
-		if (((WORD(p + k) | folding) ^ (WORD(l->text + k) | folding)) & first_bytes((__s64)len - k))
+	for (int k = 0; k < sizeof(l->text) && k < l->len; k += 8)
+		if (((WORD(p + k) | folding) ^ (WORD(l->text + k) | folding)) & first_bytes((__s64)l->len - k))
 			return false;
 	return true;
+}
+
+// Whether a range holds a literal, in any case if fold is set.
+INLINE bool holds(struct text *t, __u32 at, __u32 len, const struct literal *l, bool fold)
+{
+	return len == l->len && starts_with(t, at, l, fold);
 }
 
 // Returns the value of one to ten digits if it is below 2^30, and else -1.

@@ -33,10 +33,11 @@ var hooks = []hook{
 
 // attacher keeps the programs on the namespace's Ethernet interfaces.
 type attacher struct {
-	programs *bpf.ShuntPrograms
-	pins     *pins
-	log      *slog.Logger
-	attached map[int][]io.Closer
+	programs  *bpf.ShuntPrograms
+	pins      *pins
+	log       *slog.Logger
+	attached  map[int][]io.Closer
+	shortcuts shortcuts
 }
 
 // ethernets leaves out the ports of a bridge or a bond, whose packets are seen on its own interface.
@@ -68,6 +69,8 @@ func (a *attacher) sync() error {
 			err = errors.Join(err, a.attach(l))
 		}
 	}
+	a.shortcuts.consider(links)
+	a.shortcuts.update(a.attached)
 	return err
 }
 

@@ -10,7 +10,6 @@ import (
 	"math/rand/v2"
 	"os"
 	"runtime"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -83,9 +82,8 @@ func Start(o Options) (_ *Loader, err error) {
 	if err := l.load(o.Flows); err != nil {
 		return nil, err
 	}
-	go debug.FreeOSMemory() // Loading leaves megabytes of garbage, which an idle agent would keep.
 	l.beat()
-	l.attacher = &attacher{programs: &l.objects.ShuntPrograms, pins: l.pins, log: l.log}
+	l.attacher = &attacher{programs: &l.objects.ShuntPrograms, pins: l.pins, shortcuts: shortcuts{m: l.objects.Shortcuts}, log: l.log}
 	changed, err := watchNetwork(ctx)
 	if err != nil {
 		return nil, err
@@ -162,7 +160,7 @@ func (l *Loader) load(flows int) error {
 	if l.counts, err = newCounts(maps, spec.Types, l.ids, l.meter); err != nil {
 		return err
 	}
-	l.routes, l.steering = newRouteMaps(maps, l.ids), newSteering(l, ports.count > 0)
+	l.routes, l.steering = newRouteMaps(maps, growth{spec.Maps, l.pins}, l.ids), newSteering(l, ports.count > 0)
 	if adopted != nil {
 		atomic.StoreUint32(&l.control.Steering, 1)
 	}
@@ -213,10 +211,15 @@ func (l *Loader) resteer(forget bool) {
 }
 
 func (l *Loader) followNetwork(ctx context.Context, changed <-chan struct{}) {
+	// Nothing announces a new tcx program.
+	look := time.NewTicker(time.Second)
+	defer look.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-look.C:
+			l.attacher.shortcuts.update(l.attacher.attached)
 		case <-changed:
 			if err := l.attacher.sync(); err != nil {
 				l.log.Warn("connections on an interface stay in Go", "error", err)

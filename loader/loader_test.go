@@ -115,7 +115,9 @@ func TestRouteMapsOverflowAndRecover(t *testing.T) {
 	p.warm()
 
 	var rules []*route.Rule
-	for i := range int(n.objects.Edits.MaxEntries()) + 1 {
+	defer func(limit int) { n.routes.edits.limit = limit }(n.routes.edits.limit)
+	n.routes.edits.limit = 1000
+	for i := range n.routes.edits.limit + 1 {
 		rule := prefixRule("/edited/"+strconv.Itoa(i), backendAt(n.address(backendHost, false, 9000)))
 		rule.Filters.Request = &route.HeaderEdit{Remove: []string{"secret"}}
 		rules = append(rules, rule)

@@ -42,14 +42,23 @@ func (b *batch[K, V]) remove(key K) { b.deleted = append(b.deleted, key) }
 
 // commit deletes and then writes.
 func (b *batch[K, V]) commit() error {
-	err := deleteKeys(b.m, b.deleted)
-	if err == nil && len(b.keys) > 0 {
-		if _, err = b.m.BatchUpdate(b.keys, b.values, nil); err != nil {
-			err = fmt.Errorf("write %s, which holds %d entries: %w", b.m, b.m.MaxEntries(), err)
-		}
+	defer b.clear()
+	if err := deleteKeys(b.m, b.deleted); err != nil {
+		return err
 	}
-	b.keys, b.values, b.deleted = nil, nil, nil
-	return err
+	return putAll(b.m, b.keys, b.values)
+}
+
+func (b *batch[K, V]) clear() { b.keys, b.values, b.deleted = nil, nil, nil }
+
+func putAll[K, V any](m *ebpf.Map, keys []K, values []V) error {
+	if len(keys) == 0 {
+		return nil
+	}
+	if _, err := m.BatchUpdate(keys, values, nil); err != nil {
+		return fmt.Errorf("write %s, which holds %d entries: %w", m, m.MaxEntries(), err)
+	}
+	return nil
 }
 
 // deleteKeys passes over keys that are gone.
@@ -88,7 +97,7 @@ func scan[K, V any](m *ebpf.Map, visit func(key *K, values []V)) error {
 
 // reset empties the map and the batch.
 func (b *batch[K, V]) reset() error {
-	b.keys, b.values, b.deleted = nil, nil, nil
+	b.clear()
 	return errors.Join(scan(b.m, func(key *K, _ []V) { b.remove(*key) }), b.commit())
 }
 

@@ -157,9 +157,6 @@ func (p *pins) adopt(spec *ebpf.MapSpec) *ebpf.Map {
 
 // pinMaps pins what people may want to read. Maps that hold the bytes of requests are left out.
 func (p *pins) pinMaps(m *bpf.ShuntMaps) error {
-	if p.dir == "" {
-		return nil
-	}
 	for name, pinned := range map[string]*ebpf.Map{
 		bpf.ShuntMapControls: m.Controls, bpf.ShuntMapHosts: m.Hosts, bpf.ShuntMapPaths: m.Paths,
 		bpf.ShuntMapCandidates: m.Candidates, bpf.ShuntMapConditions: m.Conditions, bpf.ShuntMapRules: m.Rules,
@@ -167,10 +164,21 @@ func (p *pins) pinMaps(m *bpf.ShuntMaps) error {
 		bpf.ShuntMapEndpoints: m.Endpoints, bpf.ShuntMapSteered: m.Steered, bpf.ShuntMapTuples: m.Tuples,
 		bpf.ShuntMapTallies: m.Tallies, bpf.ShuntMapHandbacks: m.Handbacks,
 	} {
-		// A copy of an adopted map believes that it is pinned already.
-		if err := errors.Join(pinned.Unpin(), os.RemoveAll(p.path(name)), pinned.Pin(p.path(name))); err != nil {
-			return fmt.Errorf("pin %s: %w", name, err)
+		if err := p.pin(name, pinned); err != nil {
+			return err
 		}
+	}
+	return nil
+}
+
+// pin replaces any map of that name.
+func (p *pins) pin(name string, m *ebpf.Map) error {
+	if p.dir == "" {
+		return nil
+	}
+	// A copy of an adopted map believes that it is pinned already.
+	if err := errors.Join(m.Unpin(), os.RemoveAll(p.path(name)), m.Pin(p.path(name))); err != nil {
+		return fmt.Errorf("pin %s: %w", name, err)
 	}
 	return nil
 }

@@ -2,6 +2,7 @@ package loader
 
 import (
 	"errors"
+	"math"
 
 	"github.com/shunt-gateway/shunt/bpf"
 	"github.com/shunt-gateway/shunt/internal/meter"
@@ -30,10 +31,10 @@ var tests = [...]bpf.ShuntTest{
 // deleted when it is gone; trees.go writes what leads to them.
 type routeMaps struct {
 	ids        *directory
-	rules      batch[uint32, bpf.ShuntRule]
-	backends   batch[bpf.ShuntPosition, bpf.ShuntBackend]
-	conditions batch[bpf.ShuntPosition, bpf.ShuntCondition]
-	edits      batch[uint32, bpf.ShuntEdit]
+	rules      growingMap[uint32, bpf.ShuntRule]
+	backends   growingMap[bpf.ShuntPosition, bpf.ShuntBackend]
+	conditions growingMap[bpf.ShuntPosition, bpf.ShuntCondition]
+	edits      growingMap[uint32, bpf.ShuntEdit]
 	trees      *trees
 
 	// present holds the round in which each route was last seen.
@@ -46,13 +47,16 @@ type routeMaps struct {
 	broken bool
 }
 
-func newRouteMaps(maps *bpf.ShuntMaps, ids *directory) *routeMaps {
+func newRouteMaps(maps *bpf.ShuntMaps, g growth, ids *directory) *routeMaps {
 	r := &routeMaps{
 		ids: ids, present: map[*route.Route]uint32{},
 		ruleIDs: map[*route.Rule]uint32{}, matches: map[*route.Match]bpf.ShuntCandidate{},
 	}
-	r.rules.m, r.backends.m, r.conditions.m, r.edits.m = maps.Rules, maps.Backends, maps.Conditions, maps.Edits
-	r.trees = newTrees(maps, r.matches)
+	r.rules.open(g, bpf.ShuntMapRules, &maps.Rules, maps.RulesNow)
+	r.backends.open(g, bpf.ShuntMapBackends, &maps.Backends, maps.BackendsNow)
+	r.conditions.open(g, bpf.ShuntMapConditions, &maps.Conditions, maps.ConditionsNow)
+	r.edits.open(g, bpf.ShuntMapEdits, &maps.Edits, maps.EditsNow)
+	r.trees = newTrees(maps, g, r.matches)
 	return r
 }
 
@@ -92,11 +96,11 @@ func (r *routeMaps) write(table *route.Table) error {
 }
 
 func (r *routeMaps) reportUse(to *meter.Meter) {
-	setMapUse(to, bpf.ShuntMapRules, r.rules.m, len(r.ruleIDs))
-	setMapUse(to, bpf.ShuntMapBackends, r.backends.m, len(r.ids.current))
-	setMapUse(to, bpf.ShuntMapHosts, r.trees.hosts.m, r.trees.hosts.replaced)
-	setMapUse(to, bpf.ShuntMapPaths, r.trees.paths.m, r.trees.paths.replaced)
-	setMapUse(to, bpf.ShuntMapCandidates, r.trees.candidates.m, r.trees.candidates.replaced)
+	r.rules.reportUse(to, len(r.ruleIDs))
+	r.backends.reportUse(to, len(r.ids.current))
+	r.trees.hosts.reportUse(to, r.trees.hosts.replaced)
+	r.trees.paths.reportUse(to, r.trees.paths.replaced)
+	r.trees.candidates.reportUse(to, r.trees.candidates.replaced)
 }
 
 func (r *routeMaps) reset() error {
@@ -125,14 +129,18 @@ func (r *routeMaps) addRule(rule *route.Rule) {
 		pinnable = pinnable && len(c.Name) <= maxLiteral
 	}
 	r.rules.put(id, entry)
+	winner := bpf.ShuntCandidate{Rule: id, Cohort: entry.Cohort, TotalWeight: entry.TotalWeight}
 	for i := range rule.Backends {
-		r.backends.put(bpf.ShuntPosition{List: id, Index: uint32(i)}, r.backend(rule, i))
+		b := r.backend(rule, i)
+		if r.backends.put(bpf.ShuntPosition{List: id, Index: uint32(i)}, b); i < len(winner.Targets) {
+			winner.Weights[i], winner.Targets[i] = b.Weight, b.Target
+		}
 	}
 	if !pinnable {
-		id = 0
+		winner = bpf.ShuntCandidate{}
 	}
 	for i := range rule.Matches {
-		r.addMatch(&rule.Matches[i], id)
+		r.addMatch(&rule.Matches[i], winner)
 	}
 }
 
@@ -153,7 +161,7 @@ func (r *routeMaps) backend(rule *route.Rule, index int) bpf.ShuntBackend {
 		r.edits.put(id, edit)
 		entry.Target.Edited = 1
 	}
-	entry.Target.Service, entry.Target.Endpoints = service, uint32(len(b.Service.Endpoints))
+	entry.Target.Service, entry.Target.Endpoints = service, uint16(min(len(b.Service.Endpoints), math.MaxUint16))
 	return entry
 }
 
@@ -172,16 +180,16 @@ func editOf(remove []string, lines string) (edit bpf.ShuntEdit, fits bool) {
 }
 
 // addMatch leaves out a match on a method that the kernel never takes.
-func (r *routeMaps) addMatch(m *route.Match, rule uint32) {
+func (r *routeMaps) addMatch(m *route.Match, candidate bpf.ShuntCandidate) {
 	method, known := methods[m.Method]
 	if !known {
 		return
 	}
 	needed, enough := m.Tests(maxLiteral)
 	if !enough || len(needed) > maxConditions {
-		rule, needed = 0, needed[:min(len(needed), maxConditions)]
+		candidate, needed = bpf.ShuntCandidate{}, needed[:min(len(needed), maxConditions)]
 	}
-	candidate := bpf.ShuntCandidate{Rule: rule, Method: method, Conditions: uint32(len(needed))}
+	candidate.Method, candidate.Conditions = method, uint8(len(needed))
 	if len(needed) > 0 {
 		candidate.Match = r.newID()
 	}
@@ -207,7 +215,7 @@ func (r *routeMaps) removeRoute(rt *route.Route) {
 		for i := range rule.Matches {
 			m := &rule.Matches[i]
 			for j := range r.matches[m].Conditions {
-				r.conditions.remove(bpf.ShuntPosition{List: r.matches[m].Match, Index: j})
+				r.conditions.remove(bpf.ShuntPosition{List: r.matches[m].Match, Index: uint32(j)})
 			}
 			delete(r.matches, m)
 		}

@@ -13,6 +13,8 @@ const (
 	maxLabel = len(bpf.ShuntNodeKey{}.Label) / 8 * 8
 	// askGo is a list whose one candidate leaves the request to Go.
 	askGo = 1
+	// rootLabel is in no path segment.
+	rootLabel = "/"
 	// idsPerNode are the node's own and those of its two lists.
 	idsPerNode = 3
 )
@@ -26,9 +28,9 @@ type (
 // trees writes the hosts, paths and candidates maps. Only a hostname whose routes have changed is flattened
 // again, and its nodes keep their ids, so that a small change is a small write.
 type trees struct {
-	hosts      batch[bpf.ShuntHostKey, bpf.ShuntHost]
-	paths      batch[bpf.ShuntNodeKey, bpf.ShuntNode]
-	candidates batch[bpf.ShuntPosition, bpf.ShuntCandidate]
+	hosts      growingMap[bpf.ShuntHostKey, bpf.ShuntHost]
+	paths      growingMap[bpf.ShuntNodeKey, bpf.ShuntNode]
+	candidates growingMap[bpf.ShuntPosition, bpf.ShuntCandidate]
 	matches    map[*route.Match]bpf.ShuntCandidate
 
 	ports  map[uint32]*portTrees
@@ -52,9 +54,11 @@ type tree struct {
 	candidates          []candidateEntry
 }
 
-func newTrees(maps *bpf.ShuntMaps, matches map[*route.Match]bpf.ShuntCandidate) *trees {
+func newTrees(maps *bpf.ShuntMaps, g growth, matches map[*route.Match]bpf.ShuntCandidate) *trees {
 	t := &trees{matches: matches}
-	t.hosts.m, t.paths.m, t.candidates.m = maps.Hosts, maps.Paths, maps.Candidates
+	t.hosts.open(g, bpf.ShuntMapHosts, &maps.Hosts, maps.HostsNow)
+	t.paths.open(g, bpf.ShuntMapPaths, &maps.Paths, maps.PathsNow)
+	t.candidates.open(g, bpf.ShuntMapCandidates, &maps.Candidates, maps.CandidatesNow)
 	t.begin()
 	return t
 }
@@ -150,11 +154,15 @@ func (t *trees) flatten(into *tree, host *route.Host) {
 		ids[into.paths[i].key] = into.paths[i].value.Id
 	}
 	nodes, candidates := make([]nodeEntry, 0, len(into.paths)), make([]candidateEntry, 0, len(into.candidates))
-	addList := func(id uint32, list []*route.Candidate, inherited uint32) uint32 {
+	// addList also makes its first candidate the node's.
+	addList := func(node *bpf.ShuntNode, id uint32, list []*route.Candidate) uint32 {
 		if list == nil {
-			return inherited
+			return node.Below
 		}
-		candidates = t.appendList(candidates, id, list)
+		first := len(candidates)
+		if candidates = t.appendList(candidates, id, list); first < len(candidates) {
+			node.FirstOf, node.First = id, candidates[first].value
+		}
 		return id
 	}
 	// node holds what the path inherits.
@@ -165,17 +173,21 @@ func (t *trees) flatten(into *tree, host *route.Host) {
 			nodes = append(nodes, nodeEntry{key, bpf.ShuntNode{Exact: askGo, Below: askGo}})
 			return
 		}
-		if node.Id = ids[key]; node.Id == 0 {
+		if node.Id = ids[key]; segment == rootLabel {
+			node.Id = into.id
+		} else if node.Id == 0 {
 			node.Id = t.newID()
 		}
-		node.Below = addList(node.Id+1, path.Below, node.Below)
-		node.Exact, node.Children = addList(node.Id+2, path.Exact, node.Below), uint32(path.Len())
+		node.Below = addList(&node, node.Id+1, path.Below)
+		inherited := node
+		node.Exact = addList(&node, node.Id+2, path.Exact)
+		node.Children = uint32(path.Len())
 		nodes = append(nodes, nodeEntry{key, node})
 		for segment, child := range path.Children() {
-			add(node.Id, segment, child, bpf.ShuntNode{Below: node.Below})
+			add(node.Id, segment, child, inherited)
 		}
 	}
-	add(into.id, "", host.Flatten(maxCandidates), bpf.ShuntNode{Fallback: into.fallback})
+	add(into.id, rootLabel, host.Flatten(maxCandidates), bpf.ShuntNode{Fallback: into.fallback})
 	into.host = host
 	t.paths.replace(&into.paths, nodes)
 	t.candidates.replace(&into.candidates, candidates)
