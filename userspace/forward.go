@@ -12,11 +12,10 @@ import (
 	"github.com/shunt-gateway/shunt/userspace/sock"
 )
 
-const (
-	maxInterim = 16
-	// chunkOverhead is more than the framing that Put adds before a piece.
-	chunkOverhead = 32
-)
+const maxInterim = 16
+
+// errStale means that a backend closed or spoke before it was asked, and that nothing was sent to it.
+var errStale = errors.New("the idle connection was closed")
 
 // upstream is the backend's side of an exchange.
 type upstream interface {
@@ -100,13 +99,8 @@ func (x *exchange) send() error {
 		l.TrustChunks()
 	}
 	whole := u.complete.Load() && len(u.held) <= smallBody
-	switch {
-	case l == nil:
-	case whole && len(l.Output())+len(u.held)+chunkOverhead < sock.BufferSize:
-		_ = l.Put(u.held, true, u.trailers) // It fits the buffer, so nothing is sent yet.
-		return l.Ask()
-	case l.reused && !l.Quiet():
-		return sock.ErrStale
+	if l != nil && l.reused && !l.Quiet() {
+		return errStale
 	}
 	if !whole {
 		x.startPump()

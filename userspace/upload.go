@@ -85,15 +85,24 @@ func (x *exchange) gather() error {
 	return nil
 }
 
-// awaitSmallBody waits a moment for a body that was merely written apart from its head.
+// awaitSmallBody waits a moment for a body that was merely written apart from its head, and reports
+// whether Next is ready. A failure is left for the pump to find again.
 func (x *exchange) awaitSmallBody() bool {
-	if x.text == nil || x.request.Continue || x.request.Length < 0 || x.request.Length > smallBody {
+	u, from := &x.upload, x.text
+	if from == nil || x.request.Continue || x.request.Length < 0 || x.request.Length > smallBody {
 		return false
 	}
-	x.text.Until(x.started.Add(gatherTime), 0)
-	_, err := x.text.Peek()
-	x.text.Until(0, 0)
-	return err == nil
+	from.Until(x.started.Add(gatherTime), 0)
+	defer from.Until(0, 0)
+	// Room for the whole body is given only to a client that has sent a good part of it.
+	if len(u.held) < smallBody/4 {
+		_, err := from.Peek()
+		return err == nil
+	}
+	for err := error(nil); err == nil && from.Remaining() > 0; {
+		u.held, err = from.AppendBody(u.held)
+	}
+	return from.Ready()
 }
 
 // record keeps a piece of the body for as long as there may be a use for it.

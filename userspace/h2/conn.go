@@ -95,7 +95,6 @@ type Conn struct {
 var outputs = sync.Pool{New: func() any { return new(bytes.Buffer) }}
 
 func newConn(s *sock.Conn, timeouts Timeouts, window int) *Conn {
-	s.Poll() // Streams may outlive the connection.
 	c := &Conn{
 		sock: s, timeouts: timeouts, kick: make(chan struct{}, 1), streams: map[uint32]*Stream{},
 		sendWindow: protocolWindow, initialWindow: protocolWindow, maxStreams: MaxStreams, receiveWindow: window,

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"io"
 	"net/http"
+	"slices"
 
 	"github.com/shunt-gateway/shunt/route"
 	"github.com/shunt-gateway/shunt/userspace/sock"
@@ -169,6 +170,16 @@ func (s *Stream) Next() (data []byte, end bool, err error) {
 	}
 	s.consume(len(in))
 	return in, s.remaining == 0, nil
+}
+
+// AppendBody appends the next piece of an incoming body of known length to a slice, which grows to hold
+// all of it.
+func (s *Stream) AppendBody(to []byte) ([]byte, error) {
+	to = slices.Grow(to, int(s.remaining))
+	n, err := s.ReadDirect(to[len(to):][:s.remaining])
+	s.remaining -= int64(n)
+	s.received += uint64(n)
+	return to[:len(to)+n], err
 }
 
 func (s *Stream) consume(n int) {

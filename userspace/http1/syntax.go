@@ -1,6 +1,8 @@
 package http1
 
 import (
+	"encoding/binary"
+	"math/bits"
 	"strings"
 
 	"github.com/shunt-gateway/shunt/route"
@@ -37,6 +39,20 @@ func (set *byteSet) span(s string) int {
 		}
 	}
 	return len(s)
+}
+
+// textSpan is textBytes.span, eight bytes at a time while they hold no control character.
+func textSpan(s string) (n int) {
+	const each = 0x0101010101010101
+	for ; len(s)-n >= 8; n += 8 {
+		x := binary.LittleEndian.Uint64([]byte(s[n : n+8]))
+		// Adding 1 wraps DEL to zero, which makes the control characters one range.
+		if controls := ^((x&(0x7f*each)+each)&(0x7f*each) + 0x5f*each) &^ x & (0x80 * each); controls != 0 {
+			n += bits.TrailingZeros64(controls) / 8
+			break
+		}
+	}
+	return n + textBytes.span(s[n:])
 }
 
 func (set *byteSet) holds(s string) bool { return set.span(s) == len(s) }
@@ -80,7 +96,7 @@ func appendParsed(fields []route.Field, text string) ([]route.Field, error) {
 		if colon == 0 || text[colon] != ':' {
 			return fields, errFieldName
 		}
-		end := colon + textBytes.span(text[colon:])
+		end := colon + textSpan(text[colon:])
 		if text[end] != '\r' || text[end+1] != '\n' {
 			return fields, errFieldValue
 		}

@@ -55,8 +55,6 @@ type Conn struct {
 // Adopt gives the Conn a socket that a Listener accepted.
 func (c *Conn) Adopt(socket Accepted, budget *Budget) {
 	c.fd, c.remote, c.budget = uintptr(socket.fd), socket.remote, budget
-	// Bound once, since a method value is an allocation.
-	c.onReadable, c.onWritable = c.tryRead, c.tryWrite
 }
 
 // Dial connects the Conn to an address. Its segments are limited to mss unless that is zero.
@@ -67,12 +65,23 @@ func (c *Conn) Dial(ctx context.Context, address netip.AddrPort, timeout time.Du
 	if mss != 0 {
 		dialer.Control = limitSegments(mss)
 	}
+	if err := startPoller(); err != nil {
+		return err
+	}
 	conn, err := dialer.DialTCP(ctx, "tcp", netip.AddrPort{}, address)
 	if err != nil {
 		return err
 	}
-	c.setFile(conn)
-	return c.raw.Control(func(fd uintptr) { c.Adopt(Accepted{int(fd), address}, budget) })
+	fd, err := detach(conn)
+	if err != nil {
+		return err
+	}
+	c.Adopt(Accepted{fd, address}, budget)
+	// Quiet relies on the poller.
+	if err = c.poll(&c.input, inputEvents); err != nil {
+		c.close()
+	}
+	return err
 }
 
 // Budget is the one that the connection's memory is counted in.
@@ -89,21 +98,22 @@ const (
 	Stop Signal = 1 << iota
 	Wake
 	interrupted
+	// alarm means that the read timer has fired.
+	alarm
 )
-
-var longAgo = time.Unix(1, 0)
 
 // Signal makes the current or next read fail with ErrSignalled, until Clear.
 func (c *Conn) Signal(s Signal) {
-	if c.signals.Or(uint32(s)); c.polled.Load() {
-		c.file.SetReadDeadline(longAgo)
-	}
+	c.signals.Or(uint32(s))
+	c.input.ring()
 }
 
 func (c *Conn) signalled(s Signal) bool { return c.signals.Load()&uint32(s) != 0 }
 
 // Clear withdraws a signal and reports whether it was raised.
-func (c *Conn) Clear(s Signal) bool { return c.signals.And(^uint32(s))&uint32(s) != 0 }
+func (c *Conn) Clear(s Signal) bool {
+	return c.signalled(s) && c.signals.And(^uint32(s))&uint32(s) != 0
+}
 
 // StopReading raises or withdraws Stop.
 func (c *Conn) StopReading(stop bool) {
@@ -116,9 +126,8 @@ func (c *Conn) StopReading(stop bool) {
 
 // Interrupt fails the current and all later reads and writes.
 func (c *Conn) Interrupt() {
-	if c.Signal(Stop | interrupted); c.polled.Load() {
-		c.file.SetWriteDeadline(longAgo)
-	}
+	c.Signal(Stop | interrupted)
+	c.output.ring()
 }
 
 // CloseWrite tells the peer that nothing more will be sent.
@@ -135,7 +144,7 @@ func (c *Conn) CloseWrite() error {
 // can destroy a response that the peer has not read yet.
 func (c *Conn) Linger(limit time.Duration) {
 	c.Until(Now().Add(limit), 0)
-	for err := c.CloseWrite(); err == nil; {
+	for err := c.CloseWrite(); err == nil && Now() < c.until; {
 		c.Discard(c.Buffered())
 		_, err = c.Peek()
 	}
@@ -161,6 +170,9 @@ func (c *Conn) Reset() {
 
 func (c *Conn) free() {
 	c.close()
+	if c.timer != nil {
+		c.timer.Stop()
+	}
 	c.in = nil
 	c.Release()
 	c.releaseOutput()

@@ -62,7 +62,7 @@ func TestAcceptedSocketsHaveTheirAddressesAndOptions(t *testing.T) {
 	}
 }
 
-func TestAskSendsNothingToAPeerThatHasLeftOrSpoken(t *testing.T) {
+func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
 	for _, spoil := range []func(net.Conn){
 		func(peer net.Conn) { peer.Close() },
 		func(peer net.Conn) { _, _ = io.WriteString(peer, "unasked") },
@@ -73,19 +73,17 @@ func TestAskSendsNothingToAPeerThatHasLeftOrSpoken(t *testing.T) {
 		}
 		spoil(peer)
 		_ = c.Watch()
-		_ = c.Queue([]byte("request"))
-		if err := c.Ask(); err != ErrStale || c.Position().Written != 0 {
-			t.Errorf("%v, after writing %d bytes", err, c.Position().Written)
+		if c.Quiet() {
+			t.Error("it is still quiet")
 		}
 	}
 }
 
 func TestDeadlineMovesBothWays(t *testing.T) {
 	c, _ := pair(t)
-	c.Poll()
 	for _, armed := range []time.Duration{time.Hour, 5 * time.Millisecond} {
 		c.Until(Now().Add(armed), 0)
-		c.Quiet()
+		c.isLate()
 		deadline := Now().Add(50 * time.Millisecond)
 		c.Until(deadline, 0)
 		if _, err := c.Peek(); err != ErrTimeout || Now() < deadline {

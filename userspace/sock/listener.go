@@ -33,6 +33,9 @@ func (a Accepted) Close() { closeDescriptor(a.fd) }
 // Listen opens a TCP listener. Its connections inherit TCP_NODELAY, and use neither keepalive probes nor
 // subflows, which the kernel lane cannot follow.
 func Listen(ctx context.Context, address string) (*Listener, error) {
+	if err := startPoller(); err != nil {
+		return nil, err
+	}
 	options := net.ListenConfig{Control: noDelay}
 	options.SetMultipathTCP(false)
 	socket, err := options.Listen(ctx, "tcp", address)

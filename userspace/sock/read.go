@@ -3,32 +3,15 @@ package sock
 import (
 	"errors"
 	"io"
-	"os"
 	"slices"
 	"syscall"
+	"time"
 )
 
 // Errors of reads.
 var (
 	ErrTimeout   = errors.New("timed out")
 	ErrSignalled = errors.New("interrupted")
-	// ErrStale means that a peer closed or spoke before it was asked, and that nothing was sent to it.
-	ErrStale = errors.New("the idle connection was closed")
-)
-
-type readMode uint8
-
-const (
-	// filling reads into the buffer.
-	filling readMode = iota
-	// asking is filling that sends the pending output once the socket has proved silent.
-	asking
-	// probing is filling that does not wait.
-	probing
-	// watching waits for input and leaves it in the socket.
-	watching
-	// sleeping ignores input.
-	sleeping
 )
 
 type reader struct {
@@ -36,14 +19,11 @@ type reader struct {
 	inBuffer *Buffer
 	read     uint64
 
-	// until is the deadline that the reader wants, and armed the one that the socket has. The timer is
+	// until is the deadline that the reader wants, and armed the one that the timer has. It is
 	// moved only to make it earlier, or when it fires too soon.
 	until, armed Instant
+	timer        *time.Timer
 	heed         Signal
-
-	mode       readMode
-	readErr    error
-	onReadable func(fd uintptr) bool
 }
 
 // Until sets the deadline of later reads, and the signals besides Stop that end them.
@@ -58,7 +38,7 @@ func (c *Conn) Peek() ([]byte, error) {
 	if len(c.in) > 0 {
 		return c.in, nil
 	}
-	err := c.await(filling)
+	err := c.wait(c.fill)
 	return c.in, err
 }
 
@@ -88,84 +68,71 @@ func (c *Conn) Release() {
 	}
 }
 
-// Ask flushes a request on a connection that has been idle, and waits for the start of the answer. The
-// read that must precede any wait comes before the write, where it also proves the connection alive.
-func (c *Conn) Ask() error { return c.await(asking) }
-
 // Quiet reports whether an idle connection is still open and has nothing to say.
-func (c *Conn) Quiet() bool { return errors.Is(c.await(probing), syscall.EAGAIN) }
+func (c *Conn) Quiet() bool { return c.fill() == syscall.EAGAIN }
 
 // Watch waits until a read of the socket would not.
 func (c *Conn) Watch() error {
 	c.Release()
-	return c.await(watching)
+	return c.wait(func() error {
+		if !c.mayRead() || !readable(c.fd) {
+			return syscall.EAGAIN
+		}
+		c.drained.Store(false)
+		return nil
+	})
 }
 
 // Sleep waits for the deadline or a signal.
-func (c *Conn) Sleep() error { return c.await(sleeping) }
+func (c *Conn) Sleep() error { return c.wait(func() error { return syscall.EAGAIN }) }
 
-func (c *Conn) await(mode readMode) error {
-	c.mode = mode
-	if err := c.wait(c.onReadable); err != nil {
-		return err
-	}
-	return c.readErr
-}
-
-// wait calls step now, and whenever the socket may be readable until it returns true.
-func (c *Conn) wait(step func(fd uintptr) bool) error {
-	stoppers := c.heed | Stop | interrupted
-	if !c.polled.Load() {
-		if !c.signalled(stoppers) && step(c.fd) {
-			return nil
-		}
-		c.Poll()
-	}
-	if c.until != 0 && (c.armed == 0 || c.until < c.armed) {
-		c.arm()
-	}
-	// Signals are checked after arming, which may have undone their past deadline.
-	for !c.signalled(stoppers) {
-		switch err := c.raw.Read(step); {
-		case err == nil || !errors.Is(err, os.ErrDeadlineExceeded):
+// wait calls step now, and whenever the socket may be readable, until it returns anything but EAGAIN.
+// The deadline ends only a wait, and never a read that finds something.
+func (c *Conn) wait(step func() error) error {
+	for !c.signalled(c.heed | Stop | interrupted) {
+		switch err := step(); {
+		case err != syscall.EAGAIN:
 			return err
-		case c.until != 0 && Now() >= c.until:
+		case c.isLate():
 			return ErrTimeout
+		case c.input.ready.Load():
+			<-c.input.rung
+		default:
+			if err := c.poll(&c.input, inputEvents); err != nil {
+				return err
+			}
 		}
-		c.arm()
 	}
 	return ErrSignalled
 }
 
-func (c *Conn) arm() {
-	c.armed = c.until
-	c.file.SetReadDeadline(c.until.Time())
-}
-
-// tryRead runs whenever the socket may be readable, and returns false to wait for it.
-func (c *Conn) tryRead(fd uintptr) bool {
-	if c.mode >= watching {
-		c.readErr = nil
-		return c.mode == watching && readable(fd)
+// isLate reports whether the deadline has passed, and otherwise sees that the timer will tell of it.
+func (c *Conn) isLate() bool {
+	if c.Clear(alarm) {
+		c.armed = 0
 	}
-	c.readErr = c.fill()
-	if c.readErr != syscall.EAGAIN {
-		if c.mode == asking {
-			c.readErr = ErrStale
-		}
+	if c.until == 0 || c.armed != 0 && c.armed <= c.until {
+		return false
+	}
+	left := c.until.Sub(Now())
+	switch {
+	case left <= 0:
 		return true
+	case c.timer == nil:
+		c.timer = time.AfterFunc(left, func() { c.Signal(alarm) })
+	default:
+		c.timer.Reset(left)
 	}
-	c.Release()
-	if c.mode == asking {
-		c.mode = filling
-		if c.readErr = c.Flush(); c.readErr != nil {
-			return true
-		}
-	}
-	return c.mode == probing
+	c.armed = c.until
+	return false
 }
 
+// fill reads into the empty buffer without waiting, and keeps the buffer only if it got something.
 func (c *Conn) fill() (err error) {
+	if c.TLS == nil && c.drained.Load() {
+		c.Release()
+		return syscall.EAGAIN
+	}
 	if c.inBuffer == nil {
 		c.inBuffer = c.budget.Get()
 	}
@@ -178,12 +145,33 @@ func (c *Conn) fill() (err error) {
 	if c.in = c.inBuffer[:n]; n > 0 {
 		return nil // TLS repeats an error that came with data.
 	}
+	c.Release()
 	return err
+}
+
+// ReadDirect is Read that, where it can, spares a large piece its copy through the buffer.
+func (c *Conn) ReadDirect(p []byte) (n int, err error) {
+	if len(c.in) > 0 || c.TLS != nil {
+		return c.Read(p)
+	}
+	c.Release()
+	err = c.wait(func() (err error) {
+		n, err = c.receive(p)
+		return err
+	})
+	return n, err
 }
 
 // receive reads the socket without waiting.
 func (c *Conn) receive(p []byte) (int, error) {
+	if !c.mayRead() {
+		return 0, syscall.EAGAIN
+	}
 	n, errno := recv(c.fd, p, 0)
+	// A short read leaves nothing behind, and the poller tells of whatever comes later.
+	if errno != syscall.EAGAIN && (errno != 0 || n == 0 || n == len(p) || c.barrier.Load()) {
+		c.drained.Store(false)
+	}
 	switch {
 	case errno != 0:
 		return 0, errno

@@ -1,7 +1,6 @@
 package sock
 
 import (
-	"cmp"
 	"io"
 	"runtime"
 	"sync"
@@ -97,24 +96,29 @@ func (c *Conn) copyOnce(from *Conn, limit int64) (int, error) {
 
 func (c *Conn) spliceOnce(from *Conn, limit int64, p *pipe) (int, error) {
 	from.Release()
-	var err error
-	if stopped := from.wait(func(fd uintptr) bool {
-		p.held, err = splice(p.ends[1], int(fd), limit)
-		return err != syscall.EAGAIN
-	}); stopped != nil || err != nil {
-		return 0, cmp.Or(stopped, err)
+	if err := from.wait(func() (err error) {
+		if !from.mayRead() {
+			return syscall.EAGAIN
+		}
+		// A short splice may only have filled the pipe.
+		if p.held, err = splice(p.ends[1], int(from.fd), limit); err != syscall.EAGAIN {
+			from.drained.Store(false)
+		}
+		return err
+	}); err != nil {
+		return 0, err
 	}
 	size := p.held
 	if from.read += uint64(size); size == 0 {
 		return 0, io.EOF
 	}
-	stopped := c.write(func(fd uintptr) bool {
-		for err = nil; p.held > 0 && err == nil; {
+	err := c.write(func() (err error) {
+		for p.held > 0 && err == nil {
 			var n int
-			n, err = splice(int(fd), p.ends[0], int64(p.held))
+			n, err = splice(int(c.fd), p.ends[0], int64(p.held))
 			p.held, c.written = p.held-n, c.written+uint64(n)
 		}
-		return err != syscall.EAGAIN
+		return err
 	})
-	return size - p.held, cmp.Or(stopped, err)
+	return size - p.held, err
 }

@@ -3,6 +3,7 @@ package sock
 import (
 	"cmp"
 	"encoding/binary"
+	"net"
 	"net/netip"
 	"strconv"
 	"syscall"
@@ -18,11 +19,33 @@ func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
 	return transfer(unix.SYS_RECVFROM, fd, p, flags)
 }
 
-func send(fd uintptr, p []byte, corked bool) (int, syscall.Errno) {
+func send(fd uintptr, first, second []byte, corked bool) (int, syscall.Errno) {
+	flags := uintptr(unix.MSG_NOSIGNAL)
 	if corked {
-		return transfer(unix.SYS_SENDTO, fd, p, unix.MSG_NOSIGNAL|unix.MSG_MORE)
+		flags |= unix.MSG_MORE
 	}
-	return transfer(unix.SYS_SENDTO, fd, p, unix.MSG_NOSIGNAL)
+	if len(second) == 0 {
+		return transfer(unix.SYS_SENDTO, fd, first, flags)
+	}
+	pieces := [...]unix.Iovec{{Base: &first[0]}, {Base: &second[0]}}
+	pieces[0].SetLen(len(first))
+	pieces[1].SetLen(len(second))
+	message := unix.Msghdr{Iov: &pieces[0]}
+	message.SetIovlen(len(pieces))
+	for {
+		n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+		if errno != syscall.EINTR {
+			return int(n), errno
+		}
+	}
+}
+
+// detach closes a connection of package net, and returns a descriptor of its socket that Go does not poll.
+func detach(conn *net.TCPConn) (fd int, err error) {
+	defer conn.Close()
+	raw, _ := conn.SyscallConn() // It fails only for a nil connection.
+	failed := raw.Control(func(own uintptr) { fd, err = unix.FcntlInt(own, unix.F_DUPFD_CLOEXEC, 0) })
+	return fd, cmp.Or(failed, err)
 }
 
 func sendFIN(fd uintptr) error {
@@ -111,7 +134,7 @@ type State struct {
 // Inspect asks the kernel about the connection.
 func (c *Conn) Inspect() State {
 	s := State{Gone: true, Unread: c.Pending()}
-	c.control(func(fd uintptr) { // A closed socket is gone.
+	_ = c.control(func(fd uintptr) { // A closed socket is gone.
 		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
 		if err != nil {
 			return
@@ -125,7 +148,7 @@ func (c *Conn) Inspect() State {
 
 // Pending is the number of bytes that wait in the socket to be read.
 func (c *Conn) Pending() (n int) {
-	c.control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) }) // A closed socket has none.
+	_ = c.control(func(fd uintptr) { n, _ = unix.IoctlGetInt(int(fd), unix.SIOCINQ) }) // A closed socket has none.
 	return n
 }
 

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"errors"
 	"net"
+	"time"
 )
 
 // ErrDeclined is for a Chooser to return. The handshake then sends nothing, and leaves the ClientHello
@@ -17,7 +18,6 @@ const ordinaryHandshake = 8 << 10
 // transport is the socket as crypto/tls sees it. After the handshake its reads never wait: they fail with
 // EAGAIN, which TLS treats as temporary, so that a waiting connection holds no buffer.
 type transport struct {
-	pollable
 	c      *Conn
 	choose Chooser
 	// hello is what a server has read before its first write, and early what came behind the handshake.
@@ -27,9 +27,16 @@ type transport struct {
 	size, held int
 }
 
-func (c *Conn) newTransport() *transport {
-	c.Poll()
-	return &transport{pollable: c.file, c: c}
+func (c *Conn) newTransport() *transport { return &transport{c: c} }
+
+// crypto/tls calls none of these three.
+func (*transport) Close() error                    { return errors.ErrUnsupported }
+func (*transport) SetDeadline(time.Time) error     { return errors.ErrUnsupported }
+func (*transport) SetReadDeadline(time.Time) error { return errors.ErrUnsupported }
+
+func (t *transport) SetWriteDeadline(deadline time.Time) error {
+	t.c.writeUntil = deadline
+	return nil
 }
 
 func (t *transport) LocalAddr() net.Addr  { return t.c.LocalAddr() }
@@ -70,7 +77,7 @@ func (t *transport) Write(p []byte) (int, error) {
 	if t.recording {
 		t.recording, t.hello = false, nil
 	}
-	if err := t.c.transmit(p); err != nil {
+	if err := t.c.transmit(p, nil); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -1,16 +1,21 @@
 package sock
 
-import "syscall"
+import (
+	"os"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
 
 type writer struct {
 	out       []byte
 	outBuffer *Buffer
 	written   uint64
 
-	corked     bool
-	sending    []byte
-	writeErr   error
-	onWritable func(fd uintptr) bool
+	corked bool
+	// writeUntil is set by crypto/tls, for its last alert.
+	writeUntil time.Time
 }
 
 // Output returns the pending output, for the caller to append to and pass to SetOutput.
@@ -30,6 +35,10 @@ func (c *Conn) Queue(p []byte) error {
 	if len(c.out)+len(p) < BufferSize {
 		c.out = append(c.Output(), p...)
 		return nil
+	}
+	if c.TLS == nil {
+		defer c.releaseOutput()
+		return c.transmit(c.out, p)
 	}
 	// Both go in the same packets.
 	corked := c.corked
@@ -67,43 +76,53 @@ func (c *Conn) Send(p []byte) error {
 		_, err := c.TLS.Write(p)
 		return err
 	}
-	return c.transmit(p)
+	return c.transmit(p, nil)
 }
 
-func (c *Conn) transmit(p []byte) error {
-	c.sending, c.writeErr = p, nil
-	err := c.write(c.onWritable)
-	c.sending = nil
-	if err != nil {
+// transmit writes two pieces to the socket, of which either may be empty.
+func (c *Conn) transmit(first, second []byte) error {
+	return c.write(func() error {
+		for len(first)+len(second) > 0 {
+			if len(first) == 0 {
+				first, second = second, nil
+			}
+			n, errno := send(c.fd, first, second, c.corked)
+			if errno != 0 {
+				return errno
+			}
+			c.written += uint64(n)
+			first, second = first[min(n, len(first)):], second[max(n-len(first), 0):]
+		}
+		return nil
+	})
+}
+
+// write calls step now, and whenever the socket may be writable, until it returns anything but EAGAIN.
+func (c *Conn) write(step func() error) error {
+	for !c.signalled(interrupted) {
+		err := step()
+		if err == syscall.EAGAIN {
+			if err = c.awaitRoom(); err == nil {
+				continue
+			}
+		}
 		return err
 	}
-	return c.writeErr
+	return ErrSignalled
 }
 
-// write calls step now, and whenever the socket may be writable until it returns true.
-func (c *Conn) write(step func(fd uintptr) bool) error {
-	if !c.signalled(interrupted) && step(c.fd) {
+func (c *Conn) awaitRoom() error {
+	if !c.output.ready.Load() {
+		return c.poll(&c.output, unix.EPOLLOUT)
+	}
+	var late <-chan time.Time
+	if !c.writeUntil.IsZero() {
+		late = time.After(time.Until(c.writeUntil))
+	}
+	select {
+	case <-c.output.rung:
 		return nil
+	case <-late:
+		return os.ErrDeadlineExceeded
 	}
-	if c.Poll(); c.signalled(interrupted) {
-		return ErrSignalled
-	}
-	return c.raw.Write(step)
-}
-
-// tryWrite runs whenever the socket may be writable, and returns false to wait for it.
-func (c *Conn) tryWrite(fd uintptr) bool {
-	for len(c.sending) > 0 {
-		n, errno := send(fd, c.sending, c.corked)
-		if errno == syscall.EAGAIN {
-			return false
-		}
-		if errno != 0 {
-			c.writeErr = errno
-			break
-		}
-		c.written += uint64(n)
-		c.sending = c.sending[n:]
-	}
-	return true
 }

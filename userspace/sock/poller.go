@@ -1,0 +1,98 @@
+package sock
+
+import (
+	"os"
+	"sync"
+	"syscall"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+const (
+	inputEvents = unix.EPOLLIN | unix.EPOLLPRI | unix.EPOLLRDHUP
+	// After these, a read may stop short of what the socket has to tell.
+	barrierEvents = unix.EPOLLPRI | unix.EPOLLRDHUP | unix.EPOLLHUP | unix.EPOLLERR
+	outputEvents  = unix.EPOLLOUT | unix.EPOLLHUP | unix.EPOLLERR
+)
+
+// poller tells descriptors of their sockets' events. Go's own forgets them between reads, so it needs a
+// read that finds nothing before each wait: a third of a proxy's system calls. This one is a single
+// goroutine, which waits in Go's.
+type poller struct {
+	fd int
+
+	mu sync.Mutex
+	// watched is indexed by file descriptor. An event that reaches a number's next owner costs it a read.
+	watched []*descriptor
+}
+
+// sharedPoller is started by the first Listen or Dial, so that nothing can fail later for want of it.
+var sharedPoller struct {
+	starting sync.Mutex
+	*poller
+}
+
+func startPoller() error {
+	sharedPoller.starting.Lock()
+	defer sharedPoller.starting.Unlock()
+	if sharedPoller.poller != nil {
+		return nil
+	}
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return os.NewSyscallError("epoll_create1", err)
+	}
+	_ = unix.SetNonblock(fd, true)                           // It cannot fail, and makes Go poll the file.
+	raw, _ := os.NewFile(uintptr(fd), "epoll").SyscallConn() // It fails only for a nil file.
+	sharedPoller.poller = &poller{fd: fd}
+	go sharedPoller.run(raw)
+	return nil
+}
+
+func (p *poller) run(self syscall.RawConn) {
+	var events [128]unix.EpollEvent
+	panic(self.Read(func(fd uintptr) bool {
+		for {
+			n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd, uintptr(unsafe.Pointer(&events)), uintptr(len(events)), 0, 0, 0)
+			if errno != 0 {
+				panic(errno) // It does not wait, so nothing can interrupt it.
+			}
+			if p.dispatch(events[:n]); int(n) < len(events) {
+				return false
+			}
+		}
+	}))
+}
+
+func (p *poller) dispatch(events []unix.EpollEvent) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for i := range events {
+		if d := p.watched[events[i].Fd]; d != nil {
+			d.notify(events[i].Events)
+		}
+	}
+}
+
+// watch starts to report a socket's events, or changes which.
+func (p *poller) watch(d *descriptor, events uint32) error {
+	fd, operation := int(d.fd), unix.EPOLL_CTL_ADD
+	p.mu.Lock()
+	if more := fd + 1 - len(p.watched); more > 0 {
+		p.watched = append(p.watched, make([]*descriptor, more)...)
+	}
+	if p.watched[fd] == d {
+		operation = unix.EPOLL_CTL_MOD
+	}
+	p.watched[fd] = d
+	p.mu.Unlock()
+	return os.NewSyscallError("epoll_ctl", unix.EpollCtl(p.fd, operation, fd, &unix.EpollEvent{Events: events, Fd: int32(fd)}))
+}
+
+// forget precedes closing, which ends the kernel's watch.
+func (p *poller) forget(d *descriptor) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.watched[d.fd] = nil
+}
