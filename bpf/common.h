@@ -24,6 +24,10 @@
 #define READ_ONCE(x) (*(volatile typeof(x) *)&(x))
 #define WRITE_ONCE(x, value) (*(volatile typeof(x) *)&(x) = (value))
 #define CACHE_LINE __attribute__((aligned(64)))
+// BPF cannot prefetch, but reads that stand together wait for memory together.
+#define TOUCH(p)                                          \
+	_Pragma("unroll") for (int k_ = 0; k_ < sizeof(*(p)); k_ += 64) \
+		(void)READ_ONCE(((__u8 *)(p))[k_])
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 #define MAP(name, kind, flags, entries, key_type, value_type) \

@@ -9,8 +9,8 @@
 INLINE int give_up(struct __sk_buff *skb, struct packet *p, struct flow *f, struct wire *client, struct wire *leg,
 		   struct wire *from, enum reason reason)
 {
-	pay_legs(skb, p, f, false);
 	hand_back(f, client, leg, reason);
+	pay_legs(skb, p, f, false);
 	return pass_up(skb, p, from);
 }
 
@@ -83,8 +83,10 @@ GLOBAL from_streaming_client(struct __sk_buff *skb, struct packet *p, struct flo
 	// A keepalive probe, which may hold one byte, stays one.
 	struct bare_ack a = { leg_request_end(f, leg) - (p->len <= 1 && p->seq == next - 1), ack, client->peer_window };
 	if (finishes) {
-		if (!count_exchange(f, client, leg))
+		if (!count_exchange(f, client, leg)) {
+			owe_leg(p, f);
 			return give_up(skb, p, f, client, leg, client, REASON_NO_MEMORY);
+		}
 		finish(f, client, leg);
 		if (p->len || p->flags & (FIN | RST)) {
 			owe_leg(p, f);
@@ -243,8 +245,10 @@ INLINE int carry_pinned(struct __sk_buff *skb, struct packet *p, struct flow *f,
 	__u32 leg_id = current_leg(f)->wire;
 	struct wire *client = SLOT(wires, f->client), *leg = SLOT(wires, leg_id);
 
-	if (!client)
+	if (!client || !leg)
 		return DROP;
+	TOUCH(client);
+	TOUCH(leg);
 	if (id == f->client) {
 		if (f->state == FLOW_IDLE)
 			return from_idle_client(skb, p, f, client);

@@ -20,9 +20,12 @@ INLINE int carry_wire(struct __sk_buff *skb, struct packet *p, __u32 id)
 
 	if (!w)
 		return NEXT;
+	TOUCH(w);
+	struct flow *f = w->flow ? SLOT(flows, w->flow) : NULL;
+	if (f)
+		TOUCH(f);
 	if (!read_segment(skb, p))
 		return DROP;
-	struct flow *f = w->flow ? SLOT(flows, w->flow) : NULL;
 	if (!f)
 		return pass_up(skb, p, w);
 	// Held in USER too, so that Go cannot lend between the look at the state and the mark of what passed.

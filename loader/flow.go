@@ -27,14 +27,6 @@ const (
 // connection's requests over a Service's pods, at the price of one hand-back in that many.
 const legQuota = 128
 
-// Lending a connection costs what paysAfter requests in the kernel save. While more than wastedPerTick close
-// short of that, a new one must first show that it lasts, by provenAfter requests in Go.
-const (
-	paysAfter     = 4
-	wastedPerTick = 8
-	provenAfter   = 16
-)
-
 // flow is a watched client connection.
 type flow struct {
 	*bpf.ShuntFlow
@@ -46,14 +38,9 @@ type flow struct {
 	isTunnel atomic.Bool
 }
 
-// worthLending takes a negative count for a tunnel.
-func (l *Loader) worthLending(served int) bool {
-	return served < 0 || served >= provenAfter || l.wasted.Load() < wastedPerTick
-}
-
 // Open implements userspace.Kernel.
 func (l *Loader) Open(client lane.Socket, port *route.Port, trusted bool, served int, wake func()) lane.Flow {
-	if !l.worthLending(served) {
+	if !l.thrift.allows(served) {
 		return nil
 	}
 	f := &flow{loader: l, wake: wake}
@@ -193,8 +180,8 @@ func (f *flow) Close() {
 		f.Abort()
 		f.move(dead, user)
 	}
-	if f.Taken < paysAfter && !f.isTunnel.Load() {
-		f.loader.wasted.Add(1)
+	if !f.isTunnel.Load() {
+		f.loader.thrift.closed(f.Taken)
 	}
 	f.client.Close()
 	f.loader.flows.remove(f)

@@ -55,8 +55,7 @@ type Loader struct {
 	ids      *directory
 	counts   *counts
 	steering *steering
-	// wasted counts the loans that have ended since the last tick without paying for themselves.
-	wasted atomic.Int64
+	thrift   thrift
 
 	// applying guards the route maps.
 	applying sync.Mutex
@@ -243,7 +242,7 @@ func (l *Loader) maintain(ctx context.Context) {
 		case <-ticker.C:
 		}
 		l.beat()
-		l.wasted.Store(0)
+		l.thrift.tick()
 		if atomic.SwapUint32(&l.control.EventsLost, 0) != 0 {
 			l.flows.notifyAll()
 		}

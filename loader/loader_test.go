@@ -12,6 +12,7 @@ import (
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
 
+	"github.com/shunt-gateway/shunt/bpf"
 	"github.com/shunt-gateway/shunt/internal/rig/rigtest"
 	"github.com/shunt-gateway/shunt/route"
 )
@@ -66,7 +67,7 @@ func TestManyShortConnectionsPostponeLending(t *testing.T) {
 			}
 		}
 	}
-	for i := 0; n.worthLending(0); i++ {
+	for i := 0; !n.thrift.cautious.Load(); i++ {
 		if i == 1000 {
 			t.Fatal("connections of one request are still lent")
 		}
@@ -76,10 +77,29 @@ func TestManyShortConnectionsPostponeLending(t *testing.T) {
 		client.close()
 		n.await("the close", client.isOver)
 	}
-	if !n.worthLending(provenAfter) || !n.worthLending(-1) {
+	if !n.thrift.allows(provenAfter) || !n.thrift.allows(-1) {
 		t.Error("a connection that has lasted, or a tunnel, is not lent")
 	}
-	n.await("lending to resume", func() bool { return n.worthLending(0) })
+	n.await("lending to resume", func() bool { return !n.thrift.cautious.Load() })
+}
+
+func TestCautionLendsOneConnectionATick(t *testing.T) {
+	var lender thrift
+	for range wastedPerTick {
+		lender.closed(0)
+	}
+	for range 3 {
+		lender.tick()
+		if !lender.allows(0) || lender.allows(0) {
+			t.Fatal("want exactly one new connection lent")
+		}
+		lender.closed(paysAfter - 1)
+	}
+	lender.tick()
+	lender.closed(paysAfter)
+	if lender.tick(); !lender.allows(0) || !lender.allows(0) {
+		t.Error("still cautious after a tick with no waste")
+	}
 }
 
 func TestStackedInterface(t *testing.T) {
@@ -107,6 +127,58 @@ func TestStackedInterface(t *testing.T) {
 	p.carryOn()
 }
 
+func TestRouteMapsGrowAndKeepTheirEntries(t *testing.T) {
+	n := newNetwork(t)
+	small := n.soleRoute(false)
+	rigtest.Must(t, n.serve(tableOf(small)))
+	p := n.pairWith(n.dial(n.newClientAddress(clientHost, false), plainStack))
+	p.warm()
+
+	var rules []*route.Rule
+	room := max(n.objects.Paths.MaxEntries(), n.objects.Candidates.MaxEntries(), n.objects.Backends.MaxEntries())
+	for i := range int(room) {
+		rules = append(rules, prefixRule("/more/"+strconv.Itoa(i), backendAt(n.address(backendHost, false, 9000))))
+	}
+	rigtest.Must(t, n.serve(tableOf(small, routeOf("large", rules...))))
+	for _, m := range []*ebpf.Map{n.objects.Paths, n.objects.Candidates, n.objects.Backends} {
+		if m.MaxEntries() <= room {
+			t.Errorf("%v has room for only %d entries", m, m.MaxEntries())
+		}
+	}
+	p.carryOn()
+}
+
+func TestGoCountsWhatTheKernelHasNoRoomFor(t *testing.T) {
+	n := newNetwork(t)
+	rigtest.Must(t, n.serve(tableOf(n.soleRoute(false))))
+	p := n.pairWith(n.dial(n.newClientAddress(clientHost, false), plainStack))
+	p.throughGo()
+	p.await("a loan", p.client.isLent)
+	counted := func() (requests uint64) {
+		for _, series := range n.meter.Snapshot().Series {
+			requests += series.Latency.Count()
+		}
+		return requests
+	}
+	before := counted()
+
+	// Holding the lock keeps the loader from deleting these.
+	n.counts.mu.Lock()
+	zero := make([]bpf.ShuntTally, ebpf.MustPossibleCPU())
+	for status := uint32(0); n.objects.Tallies.Put(bpf.ShuntTallyKey{Status: status}, zero) == nil; status++ {
+	}
+	p.ask()
+	p.finish()
+	n.counts.mu.Unlock()
+
+	p.await("the count", func() bool { return counted() == before+1 })
+	if n.meter.Snapshot().Handbacks["no_memory"] == 0 {
+		t.Error("the kernel did not hand the exchange back")
+	}
+	p.await("a loan", p.client.isLent)
+	p.carryOn()
+}
+
 func TestRouteMapsOverflowAndRecover(t *testing.T) {
 	n := newNetwork(t)
 	small := n.soleRoute(false)
@@ -116,7 +188,7 @@ func TestRouteMapsOverflowAndRecover(t *testing.T) {
 
 	var rules []*route.Rule
 	defer func(limit int) { n.routes.edits.limit = limit }(n.routes.edits.limit)
-	n.routes.edits.limit = 1000
+	n.routes.edits.limit = 2 * int(n.objects.Edits.MaxEntries())
 	for i := range n.routes.edits.limit + 1 {
 		rule := prefixRule("/edited/"+strconv.Itoa(i), backendAt(n.address(backendHost, false, 9000)))
 		rule.Filters.Request = &route.HeaderEdit{Remove: []string{"secret"}}

@@ -7,6 +7,9 @@ import (
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
+	"golang.org/x/sys/unix"
+
+	"github.com/shunt-gateway/shunt/internal/ethtool"
 )
 
 // shortcuts tells the programs on which interfaces they may skip sending, and put a packet straight on the
@@ -55,8 +58,12 @@ func (s *shortcuts) qdiscs() (map[int][]string, error) {
 	return kinds, err
 }
 
-// isBare reports whether only Shunt's own program sees what an interface sends.
+// isBare reports whether only Shunt's own program acts on what an interface sends.
 func isBare(l netlink.Link, qdiscs []string) bool {
+	// Without TSO, the other end wants packets cut and summed, or has an XDP program.
+	if tso, _ := ethtool.Switch(l.Attrs().Name, unix.ETHTOOL_GTSO, false); !tso {
+		return false
+	}
 	programs := 0
 	for _, kind := range qdiscs {
 		switch kind {

@@ -2,6 +2,7 @@ package route
 
 import (
 	"regexp"
+	"slices"
 	"strings"
 )
 
@@ -46,6 +47,12 @@ func (c *Condition) accepts(value string, found bool) bool {
 		return found && c.Pattern.MatchString(value)
 	}
 	return found && value == c.Value
+}
+
+// HasPattern reports whether the match needs a regular expression.
+func (m *Match) HasPattern() bool {
+	isPattern := func(c Condition) bool { return c.Pattern != nil }
+	return m.PathKind == PathRegexp || slices.ContainsFunc(m.Headers, isPattern) || slices.ContainsFunc(m.Query, isPattern)
 }
 
 // literalPath returns an Exact or PathPrefix value in the form in which requests are matched. A prefix

@@ -3,6 +3,7 @@ package userspace
 import (
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/shunt-gateway/shunt/internal/lane"
@@ -48,10 +49,17 @@ func (c *client) offerToKernel(x *exchange) {
 			x.loan = c.loan
 		}
 	case r.Legacy || r.Close || c.proxied || c.leaving():
-	case c.loan == nil && (r.Length < 0 || int64(r.Size())+r.Length > lane.MaxRequest):
+	case c.loan == nil && x.staysInGo():
 	case x.target.Rule.WhyNotPinned() == "" && backend.WhyNotPinned() == "" && c.openLoan(x.port, c.served):
 		x.loan = c.loan
 	}
+}
+
+// staysInGo reports whether the kernel would hand back any request like this one, whatever its rule.
+func (x *exchange) staysInGo() bool {
+	r := &x.request
+	path, _, _ := strings.Cut(x.sentAs.target, "?")
+	return r.Length < 0 || int64(r.Size())+r.Length > lane.MaxRequest || !route.IsPlainPath(path) || x.candidate.Match.HasPattern()
 }
 
 // openLoan reports whether the client has a flow, after asking for one if it has none.

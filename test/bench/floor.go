@@ -79,6 +79,6 @@ func floorProgram(client, self, backend, ifindex int32) asm.Instructions {
 	fix(asm.FnL3CsumReplace, ipSum, 0)
 	fix(asm.FnL4CsumReplace, tcpSum, unix.BPF_F_PSEUDO_HDR)
 	return append(program,
-		asm.Mov.Imm(asm.R1, ifindex), asm.Mov.Imm(asm.R2, 0), asm.FnRedirect.Call(), asm.Return(),
+		asm.Mov.Imm(asm.R1, ifindex), asm.Mov.Imm(asm.R2, 0), asm.FnRedirectPeer.Call(), asm.Return(),
 		asm.Mov.Imm(asm.R0, 0).WithSymbol("pass"), asm.Return())
 }

@@ -1,9 +1,11 @@
 package sock
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"net"
+	"slices"
 	"testing"
 	"time"
 
@@ -76,6 +78,59 @@ func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
 		if c.Quiet() {
 			t.Error("it is still quiet")
 		}
+	}
+}
+
+// A short read counts as the last, which must not hide what stopped it.
+func TestNothingIsLeftBehindAShortRead(t *testing.T) {
+	for name, behind := range map[string]struct {
+		send func(*net.TCPConn)
+		want string
+	}{
+		"a FIN": {func(*net.TCPConn) {}, "first"},
+		"urgent data": {func(peer *net.TCPConn) {
+			raw, _ := peer.SyscallConn()
+			_ = raw.Control(func(fd uintptr) { _ = unix.Send(int(fd), []byte("!"), unix.MSG_OOB) })
+			_, _ = io.WriteString(peer, " and last")
+		}, "first and last"},
+	} {
+		for _, polled := range []bool{false, true} {
+			c, peer := pair(t)
+			if polled {
+				_ = c.poll(&c.input, inputEvents)
+			}
+			_, _ = io.WriteString(peer, "first")
+			if behind.send(peer.(*net.TCPConn)); name == "a FIN" {
+				peer.Close()
+			}
+			time.Sleep(10 * time.Millisecond) // The poller sees it all as one event.
+			got := make([]byte, len(behind.want))
+			if _, err := io.ReadFull(c, got); err != nil || string(got) != behind.want {
+				t.Errorf("%s, polled %v: %q, %v", name, polled, got, err)
+			}
+			peer.Close()
+			if _, err := c.Peek(); err != io.EOF {
+				t.Errorf("%s, polled %v: %v at the end", name, polled, err)
+			}
+		}
+	}
+}
+
+func TestBlockedWriteResumesOrIsInterrupted(t *testing.T) {
+	c, peer := pair(t)
+	head, body := []byte("head"), bytes.Repeat([]byte("0123456"), 4<<20)
+	sent := make(chan error)
+	send := func() { sent <- errors.Join(c.Queue(head), c.Queue(body)) }
+
+	go send()
+	got := make([]byte, len(head)+len(body))
+	if _, err := io.ReadFull(peer, got); err != nil || <-sent != nil || !bytes.Equal(got, slices.Concat(head, body)) {
+		t.Fatalf("the bytes did not arrive as sent: %v", err)
+	}
+	go send()
+	time.AfterFunc(50*time.Millisecond, c.Interrupt)
+	if err := <-sent; !errors.Is(err, ErrSignalled) {
+		t.Errorf("got %v", err)
 	}
 }
 
