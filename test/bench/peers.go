@@ -89,7 +89,7 @@ func (s *stand) nginxHTTPSettings() string {
   keepalive_requests 1000000000;
   keepalive_timeout 1h;
   client_body_buffer_size 128k;
-  server_names_hash_max_size 32768;
+  server_names_hash_max_size 262144;
   server_names_hash_bucket_size 128;
   ssl_protocols TLSv1.3;
   ssl_certificate %[1]s;

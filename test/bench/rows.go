@@ -99,6 +99,7 @@ func rows() []row {
 		{name: "p99", title: "5,000 requests a second", gateways: allGateways, figure: tailLatency, targets: []target{lessThanPeer(shunt, 2, 4)}, rate: 5000, inKernel: true},
 
 		{name: "routes", title: "5,000 routes", gateways: scaled, targets: []target{scalesFrom("weight"), memoryUnder(80, 40), readyWithin(3, 1)}, routes: manyRoutes, inKernel: true},
+		{name: "routes-10x", title: "50,000 routes", gateways: scaled, targets: []target{growsWithRoutes("routes")}, routes: 10 * manyRoutes, inKernel: true},
 		{name: "routes-latency", title: "5,000 routes, one connection", gateways: scaled, figure: medianLatency, targets: []target{scalesFrom("latency")}, routes: manyRoutes, connections: 1, inKernel: true},
 		{name: "connections", title: fmt.Sprintf("Header rule, %s connections", grouped(float64(crowd))), gateways: scaled, targets: []target{scalesFrom("header")}, rule: byHeader, connections: crowd, inFlight: 64, inKernel: true},
 

@@ -100,6 +100,19 @@ func scalesFrom(name string) target {
 	}}
 }
 
+func growsWithRoutes(name string) target {
+	return target{fmt.Sprintf("memory and start grow no faster than the routes, from the row %q", name), func(r *result, earlier map[string]*result) (string, verdict) {
+		base := earlier[name]
+		if base == nil || base.samples(shunt) == nil || r.samples(shunt) == nil {
+			return "–", unmeasured
+		}
+		was, is := base.series[shunt], r.series[shunt]
+		memory, start := float64(is.memory)/float64(was.memory), is.ready.Seconds()/was.ready.Seconds()
+		return atMost(max(memory, start), float64(r.routes)/float64(base.routes), noAim,
+			"%.0f MB, %.1f×; %.1f s, %.1f×", float64(is.memory)/1e6, memory, is.ready.Seconds(), start)
+	}}
+}
+
 // ofAgent judges something that is known once for Shunt's process.
 func ofAgent(what, unit string, must, aim float64, read func(*series) float64) target {
 	return target{fmt.Sprintf("%s: %g %s (aim: %g)", what, must, unit, aim), func(r *result, _ map[string]*result) (string, verdict) {
