@@ -465,6 +465,7 @@ const (
 	ShuntVarFirstBoundNs      = "first_bound_ns"
 	ShuntVarFirstPort         = "first_port"
 	ShuntVarFlowsType         = "flows_type"
+	ShuntVarHalfOpen          = "half_open"
 	ShuntVarLogRecordType     = "log_record_type"
 	ShuntVarLogging           = "logging"
 	ShuntVarOrderKey          = "order_key"
@@ -576,6 +577,7 @@ type ShuntVariableSpecs struct {
 	FirstBoundNs      *ebpf.VariableSpec `ebpf:"first_bound_ns"`
 	FirstPort         *ebpf.VariableSpec `ebpf:"first_port"`
 	FlowsType         *ebpf.VariableSpec `ebpf:"flows_type"`
+	HalfOpen          *ebpf.VariableSpec `ebpf:"half_open"`
 	LogRecordType     *ebpf.VariableSpec `ebpf:"log_record_type"`
 	Logging           *ebpf.VariableSpec `ebpf:"logging"`
 	OrderKey          *ebpf.VariableSpec `ebpf:"order_key"`
@@ -692,6 +694,7 @@ type ShuntVariables struct {
 	FirstBoundNs      *ebpf.Variable `ebpf:"first_bound_ns"`
 	FirstPort         *ebpf.Variable `ebpf:"first_port"`
 	FlowsType         *ebpf.Variable `ebpf:"flows_type"`
+	HalfOpen          *ebpf.Variable `ebpf:"half_open"`
 	LogRecordType     *ebpf.Variable `ebpf:"log_record_type"`
 	Logging           *ebpf.Variable `ebpf:"logging"`
 	OrderKey          *ebpf.Variable `ebpf:"order_key"`

@@ -32,7 +32,7 @@ struct steer {
 	// The end of the highest segment, and the latest acknowledgement, that went this way.
 	__u32 high, acked;
 	__u8 from_client;
-	// Whether this side has acknowledged anything, and sent a FIN, and whether the connection is over.
+	// Whether this side has acknowledged the other's SYN, and sent a FIN, and whether the connection is over.
 	__u8 answered, fin, closed;
 	// When the client sent a SYN into an open connection, or 0.
 	__u32 challenged;
@@ -47,6 +47,11 @@ HASH(steered, 1 << 17, struct tuple, struct steer);
 volatile const __u32 first_port, port_count;
 __u32 port_cursor;
 #define PORT_TRIES 16
+
+// The connections whose client has yet to finish the handshake; Go recounts them each second. Past the
+// limit SYNs go to Go's listener, where Linux's cookies keep a flood from the ports and the backends.
+__s32 half_open;
+#define MAX_HALF_OPEN 2048
 
 INLINE __u32 seconds(const struct packet *p) { return p->now_ns / 1000000000; }
 
@@ -157,7 +162,7 @@ GLOBAL open_steered(struct __sk_buff *skb)
 		return false;
 	struct steer out = { .seen = seconds(p), .high = p->seq + 1, .from_client = true };
 
-	if (p->unusual || p->len || !draw_endpoint(skb, p, &out) || !is_for_listener(skb, p))
+	if (p->unusual || p->len || READ_ONCE(half_open) >= MAX_HALF_OPEN || !draw_endpoint(skb, p, &out) || !is_for_listener(skb, p))
 		return false;
 	struct steer back = { .to = { p->tuple, skb->ifindex }, .backend = out.backend, .seen = out.seen };
 	__be32 *stamps = find_timestamps(p);
@@ -166,10 +171,12 @@ GLOBAL open_steered(struct __sk_buff *skb)
 	struct tally *t = tally_for(out.backend, OUTCOME_STEERED);
 	if (!t || !claim_port(&out.to.tuple, &back))
 		return false;
-	if (bpf_map_update_elem(&steered, &p->tuple, &out, BPF_NOEXIST))
+	if (bpf_map_update_elem(&steered, &p->tuple, &out, BPF_NOEXIST)) {
 		bpf_map_delete_elem(&steered, &out.to.tuple);
-	else
+	} else {
 		t->count++;
+		__sync_fetch_and_add(&half_open, 1);
+	}
 	return true;
 }
 
@@ -188,10 +195,34 @@ INLINE void track_syn(const struct packet *p, struct steer *s, struct steer *oth
 		other->high = p->ack;
 		other->challenged = s->answered = other->answered = s->fin = other->fin = false;
 	}
-	if (!s->answered)
+	// A backend that answers with cookies may give each SYN another number. The first is kept in the
+	// client's acked, and the latest in the backend's high.
+	if (!s->from_client && !s->answered)
+		other->acked = p->seq + 1;
+	if (!s->answered || (!s->from_client && !other->answered))
 		s->high = p->seq + 1;
 	else if (s->from_client && !s->challenged)
 		s->challenged = seconds(p);
+}
+
+INLINE void track_ack(const struct packet *p, struct steer *s, struct steer *other)
+{
+	if (s->answered) {
+		if (!between(p->ack, s->acked, s->acked + (1 << 26)))
+			return;
+	} else if (s->from_client) {
+		// Only a client that has received the backend's SYN knows its number.
+		if (!other->answered || (p->ack != other->high && p->ack != s->acked))
+			return;
+		other->high = p->ack;
+		__sync_fetch_and_add(&half_open, -1);
+	} else if (!(p->flags & SYN)) {
+		// A backend's bare ACK before its SYN is from TIME_WAIT. The client's RST ends that, and not this
+		// connection, so its next SYN finds the same port free.
+		return;
+	}
+	s->acked = p->ack;
+	s->answered = true;
 }
 
 INLINE void track_steered(const struct packet *p, struct steer *s, struct steer *other)
@@ -208,13 +239,8 @@ INLINE void track_steered(const struct packet *p, struct steer *s, struct steer 
 		s->high = end;
 		s->fin = p->flags & FIN;
 	}
-	// A backend's bare ACK before its SYN is from TIME_WAIT. The client's RST ends that, and not this
-	// connection, so its next SYN finds the same port free.
-	if ((p->flags & (ACK | RST)) == ACK &&
-	    (s->answered ? between(p->ack, s->acked, s->acked + (1 << 26)) : s->from_client || p->flags & SYN)) {
-		s->acked = p->ack;
-		s->answered = true;
-	}
+	if ((p->flags & (ACK | RST)) == ACK)
+		track_ack(p, s, other);
 	if (closes(p, s, other))
 		s->closed = other->closed = true;
 }

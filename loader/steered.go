@@ -19,8 +19,9 @@ import (
 
 // How long a steered connection's entries outlast its latest packet, in seconds.
 const (
-	closedExpiry   = 1
-	halfOpenExpiry = 30
+	closedExpiry = 1
+	// halfOpenExpiry lets either side repeat its part of the handshake three times.
+	halfOpenExpiry = 5
 	// idleExpiry is above TCP keepalive's default of two hours.
 	idleExpiry = 3 * 60 * 60
 )
@@ -40,7 +41,7 @@ func (c *connection) expired(now uint32) bool {
 	return quiet > idleExpiry || !c.isOpen() && quiet > halfOpenExpiry
 }
 
-// sweep deletes the connections that have ended, and returns the open ones.
+// sweep deletes the connections that have ended, recounts the half-open ones, and returns the open ones.
 func (s *steering) sweep() (open []connection, err error) {
 	l := s.loader
 	if atomic.LoadUint32(&l.control.Steering) == 0 {
@@ -49,7 +50,7 @@ func (s *steering) sweep() (open []connection, err error) {
 	now := uint32(monotonic() / time.Second)
 	var ended []bpf.ShuntTuple
 	live := map[bpf.ShuntTuple]bpf.ShuntSteer{}
-	entries := 0
+	entries, halfOpen := 0, int32(0)
 	err = scan(l.objects.Steered, func(key *bpf.ShuntTuple, values []bpf.ShuntSteer) {
 		entries++
 		if entry := &values[0]; entry.Closed == 0 {
@@ -64,12 +65,15 @@ func (s *steering) sweep() (open []connection, err error) {
 		switch {
 		case c.expired(now):
 			ended = append(ended, key)
-		case c.isOpen() && entry.FromClient != 0:
+		case entry.FromClient == 0:
+		case c.isOpen():
 			open = append(open, c)
+		case entry.Answered == 0:
+			halfOpen++
 		}
 	}
 	setMapUse(l.meter, bpf.ShuntMapSteered, l.objects.Steered, entries)
-	return open, errors.Join(err, s.expire(ended, now))
+	return open, errors.Join(err, s.expire(ended, now), l.objects.HalfOpen.Set(halfOpen))
 }
 
 func (s *steering) drain(ctx context.Context) error {

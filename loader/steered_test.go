@@ -198,6 +198,37 @@ func TestSteeredConnectionsExpire(t *testing.T) {
 	}
 }
 
+func TestOnlyTheBackendsNumberEndsASteeredHandshake(t *testing.T) {
+	const first, again = 1000, 1 << 31
+	for name, c := range map[string]struct {
+		offered []uint32
+		ack     uint32
+		left    int
+	}{
+		"a guess":                {[]uint32{first}, first + 2, 0},
+		"zero":                   {[]uint32{first}, 0, 0},
+		"before the backend":     {nil, 0, 0},
+		"the first of two SYNs":  {[]uint32{first, again}, first + 1, 2},
+		"the second of two SYNs": {[]uint32{first, again}, again + 1, 2},
+	} {
+		t.Run(name, func(t *testing.T) {
+			n := newSteeredNetwork(t, false)
+			var leg *peer
+			n.accept = func(fresh *peer) { fresh.dead, leg = true, fresh }
+			client := n.dial(n.newClientAddress(clientHost, false), plainStack)
+			n.settle()
+			// The peers hear none of this, and so cannot answer.
+			for _, seq := range c.offered {
+				n.inject(segment{from: leg.local, to: leg.remote, seq: seq, ack: client.seqAt(0), flags: flagSYN | flagACK})
+			}
+			n.inject(segment{from: client.local, to: client.remote, seq: client.seqAt(0), ack: c.ack, flags: flagACK})
+			if left := n.age(halfOpenExpiry + 1); left != c.left {
+				t.Errorf("%d entries are left, want %d", left, c.left)
+			}
+		})
+	}
+}
+
 func TestSteeredConnectionRelaysTooBig(t *testing.T) {
 	inBothFamilies(t, "", func(t *testing.T, v6 bool) {
 		n := newSteeredNetwork(t, v6)
