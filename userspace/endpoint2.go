@@ -48,7 +48,7 @@ func (e *endpoint) dialStream(ctx context.Context, others bool) (*h2.Stream, err
 		if l.TLS != nil && l.TLS.ConnectionState().NegotiatedProtocol != http2.NextProtoTLS {
 			return errNoALPN
 		}
-		conn, err = h2.NewClient(&l.Conn, h2.Timeouts{Idle: poolIdle, Stall: e.proxy.limits.Client})
+		conn, err = h2.NewClient(&l.Conn, h2.Timeouts{Idle: poolIdle, Stall: e.proxy.limits.Client, Park: parkAfter})
 		return err
 	})
 	if err != nil {
@@ -67,13 +67,12 @@ func (e *endpoint) share(conn *h2.Conn, l *leg) {
 	e.mu.Lock()
 	e.multiplexed = append(e.multiplexed, conn)
 	e.mu.Unlock()
-	go func() {
-		stop := context.AfterFunc(e.proxy.alive, l.Interrupt)
-		conn.Run()
+	stop := context.AfterFunc(e.proxy.alive, l.Interrupt)
+	conn.Start(func() {
 		stop()
 		e.mu.Lock()
 		e.multiplexed = slices.DeleteFunc(e.multiplexed, func(c *h2.Conn) bool { return c == conn })
 		e.mu.Unlock()
 		l.close()
-	}()
+	})
 }

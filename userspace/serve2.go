@@ -8,7 +8,7 @@ import (
 // serveHTTP2 moves the connection to a new goroutine, which leaves the handshake's deep stack behind.
 func (c *client) serveHTTP2() {
 	limits := c.proxy.limits
-	conn := h2.NewServer(&c.Conn, h2.Timeouts{Idle: limits.Idle, Stall: limits.Client}, func(s *h2.Stream) {
+	conn := h2.NewServer(&c.Conn, h2.Timeouts{Idle: limits.Idle, Stall: limits.Client, Park: parkAfter}, func(s *h2.Stream) {
 		c.proxy.workers.start((*multiplexed)(c.proxy.newExchange(c, s)))
 	})
 	c.multiplexed.Store(conn)
@@ -16,11 +16,10 @@ func (c *client) serveHTTP2() {
 		conn.Drain()
 	}
 	c.Until(sock.Now().Add(limits.Head), 0)
-	go func() {
-		conn.Run()
+	conn.Start(func() {
 		c.ending = closeLingering
 		c.close()
-	}()
+	})
 }
 
 // multiplexed is an exchange on a client's HTTP/2 stream.

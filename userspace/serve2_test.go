@@ -2,27 +2,32 @@ package userspace
 
 import (
 	"bytes"
+	"crypto/tls"
 	"fmt"
 	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
+	"time"
 
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
+	"google.golang.org/grpc/codes"
 
+	"github.com/shunt-gateway/shunt/route"
 	"github.com/shunt-gateway/shunt/userspace/h2"
 )
 
 // framer is an HTTP/2 client that sends whatever it is told to. A failed write shows in what it reads.
 type framer struct {
 	*http2.Framer
-	id uint32
+	id     uint32
+	encode func(pairs ...string) []byte
 }
 
 func (p *peer) frames(settings ...http2.Setting) *framer {
 	p.send(http2.ClientPreface)
-	f := &framer{Framer: http2.NewFramer(p, p.in)}
+	f := &framer{Framer: http2.NewFramer(p, p.in), encode: encode}
 	f.ReadMetaHeaders = hpack.NewDecoder(4096, nil)
 	_ = f.WriteSettings(settings...)
 	return f
@@ -39,9 +44,23 @@ func encode(pairs ...string) []byte {
 	return block.Bytes()
 }
 
+// indexing makes heads use the dynamic table, as a browser's do.
+func (f *framer) indexing() *framer {
+	var block bytes.Buffer
+	encoder := hpack.NewEncoder(&block)
+	f.encode = func(pairs ...string) []byte {
+		block.Reset()
+		for _, field := range fields(pairs...) {
+			_ = encoder.WriteField(hpack.HeaderField{Name: field.Name, Value: field.Value})
+		}
+		return block.Bytes()
+	}
+	return f
+}
+
 func (f *framer) open(end bool, pairs ...string) *framer {
 	f.id += 1 + f.id%2
-	pieces := slices.Collect(slices.Chunk(encode(pairs...), 16<<10))
+	pieces := slices.Collect(slices.Chunk(f.encode(pairs...), 16<<10))
 	_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: f.id, BlockFragment: pieces[0], EndStream: end, EndHeaders: len(pieces) == 1})
 	for i, piece := range pieces[1:] {
 		_ = f.WriteContinuation(f.id, i == len(pieces)-2, piece)
@@ -106,6 +125,7 @@ func TestHTTP2CannotSmuggle(t *testing.T) {
 		{"host", "other", "400"},
 		{"transfer-encoding", "chunked", "400"},
 		{"connection", "upgrade", "400"},
+		{"te", "trailers, gzip", "400"},
 		{"content-length", "5", "400"},
 		{":method", "CONNECT", "405"},
 		{":path", "/" + strings.Repeat("a", 40<<10), "414"},
@@ -164,6 +184,50 @@ func TestHTTP2FloodsEndOnlyTheirConnection(t *testing.T) {
 		equal(t, name, f.outcome(), "GOAWAY ENHANCE_YOUR_CALM")
 		equal(t, "another client", g.dial().frames().open(true, getRoot...).outcome(), "200")
 	}
+}
+
+func TestParkedHTTP2ConnectionServesOn(t *testing.T) {
+	t.Parallel()
+	id := newIdentity("example.com")
+	config := id.client("example.com")
+	config.NextProtos = []string{"h2"}
+	service, heads := recorder(t, okResponse)
+	g := newGateway(t, Options{}).listen(id.listen(route.HTTPS, "", service))
+	dial := func() *framer { return newPeer(t, tls.Client(g.dial().Conn, config)).frames().indexing() }
+	// More fields than the table holds, and more entries than an index of one byte reaches.
+	many := slices.Clone(getRoot)
+	for i := range 120 {
+		many = append(many, fmt.Sprint("x", i), "v")
+	}
+	last := slices.Concat(getRoot, many[len(many)-200:])
+	f, drained := dial(), dial()
+	equal(t, "status", f.open(true, many...).outcome()+f.open(true, last...).outcome(), "200200")
+	receive(t, heads)
+	before := receive(t, heads)
+	equal(t, "a refused head", f.open(true, with("Upper", "c")...).outcome(), "PROTOCOL_ERROR")
+	equal(t, "status", drained.open(true, getRoot...).outcome(), "200")
+	receive(t, heads)
+
+	rpc, _ := grpcBackend(t)
+	client := serve(t, to("/", rpc)).dialGRPC()
+	equal(t, "code", call(t, client, codes.OK), codes.OK)
+
+	time.Sleep(parkAfter + short)
+	equal(t, "status", f.open(true, last...).outcome(), "200")
+	equal(t, "the head, from the table", receive(t, heads), before)
+	equal(t, "code", call(t, client, codes.OK), codes.OK)
+	go g.Shutdown(t.Context())
+	equal(t, "a drain", drained.outcome(), "GOAWAY NO_ERROR")
+}
+
+func TestHTTP2RequestNeedsANewStream(t *testing.T) {
+	f := serve(t, to("/", named(t, "ok"))).dial().frames()
+	f.id = 3
+	equal(t, "stream 5", f.open(true, getRoot...).outcome(), "200")
+	_ = f.WriteHeaders(http2.HeadersFrameParam{StreamID: f.id, BlockFragment: encode("late", "trailer"), EndStream: true, EndHeaders: true})
+	equal(t, "after late trailers", f.open(true, getRoot...).outcome(), "200")
+	f.id = 1
+	equal(t, "stream 3", f.open(true, getRoot...).outcome(), "GOAWAY PROTOCOL_ERROR")
 }
 
 func TestHTTP2StreamsAreLimited(t *testing.T) {

@@ -3,7 +3,8 @@
 // net/http's types and back.
 //
 // A connection has a goroutine that reads frames into its streams, and one that writes whatever the
-// streams have queued since its last write. One mutex guards the connection and all its streams.
+// streams have queued since its last write; an idle one keeps only the first. One mutex guards the
+// connection and all its streams.
 package h2
 
 import (
@@ -14,6 +15,7 @@ import (
 	"math"
 	"runtime"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http2"
@@ -56,6 +58,8 @@ var (
 type Timeouts struct {
 	// Idle is how long it stays with no stream, and Stall how long one frame or one write may take.
 	Idle, Stall time.Duration
+	// Park is how long it keeps, with no stream, the memory that only traffic needs.
+	Park time.Duration
 }
 
 // Conn is one HTTP/2 connection.
@@ -65,7 +69,11 @@ type Conn struct {
 	framer   *http2.Framer
 	// accept takes a client's new streams. It is nil on a connection to a backend.
 	accept func(*Stream)
-	kick   chan struct{}
+	ended  func()
+	// kick wakes the writing goroutine, and written is closed after its last write. writerAway is set
+	// while there is none, for the next flush to start one.
+	kick, written chan struct{}
+	writerAway    atomic.Bool
 	input
 
 	mu      sync.Mutex
@@ -83,6 +91,8 @@ type Conn struct {
 	block        []byte
 	tableDropped bool
 	writingSince sock.Instant
+	// dismissed tells the writing goroutine to end after its next write.
+	dismissed bool
 	// blocked is set while some stream waits for the queue or the connection's window.
 	blocked bool
 
@@ -98,15 +108,19 @@ func newConn(s *sock.Conn, timeouts Timeouts, window int) *Conn {
 	c := &Conn{
 		sock: s, timeouts: timeouts, kick: make(chan struct{}, 1), streams: map[uint32]*Stream{},
 		sendWindow: protocolWindow, initialWindow: protocolWindow, maxStreams: MaxStreams, receiveWindow: window,
-		idleSince: sock.Now(),
+		idleSince: sock.Now(), written: make(chan struct{}),
 	}
-	c.framer = http2.NewFramer(queue{c}, frameSource{c})
+	c.newFramer()
 	c.framer.ReadMetaHeaders = hpack.NewDecoder(tableSize, nil)
+	return c
+}
+
+func (c *Conn) newFramer() {
+	c.framer = http2.NewFramer(queue{c}, frameSource{c})
 	// Twice the limit, so that a head somewhat over it gets 431 and does not end the connection.
 	c.framer.MaxHeaderListSize = 2 * http1.MaxHead
 	c.framer.SetMaxReadFrameSize(frameSize)
 	c.framer.SetReuseFrames()
-	return c
 }
 
 // queue is the framer's output. Writing needs the mutex and cannot fail.
@@ -133,7 +147,7 @@ func (c *Conn) greet(first http2.Setting) {
 	_ = c.framer.WriteWindowUpdate(0, uint32(c.receiveWindow-protocolWindow))
 }
 
-// NewServer prepares a client's connection for Run. The reading goroutine calls accept, which must not
+// NewServer prepares a client's connection for Start. The reading goroutine calls accept, which must not
 // block, and whoever takes the stream must Close it.
 func NewServer(s *sock.Conn, timeouts Timeouts, accept func(*Stream)) *Conn {
 	c := newConn(s, timeouts, clientWindow)
@@ -142,7 +156,7 @@ func NewServer(s *sock.Conn, timeouts Timeouts, accept func(*Stream)) *Conn {
 	return c
 }
 
-// NewClient greets a backend and waits for its settings. The caller then starts Run.
+// NewClient greets a backend and waits for its settings. The caller then calls Start.
 func NewClient(s *sock.Conn, timeouts Timeouts) (*Conn, error) {
 	c := newConn(s, timeouts, backendWindow)
 	_, _ = io.WriteString(queue{c}, http2.ClientPreface)
@@ -157,22 +171,36 @@ func NewClient(s *sock.Conn, timeouts Timeouts) (*Conn, error) {
 	return c, nil
 }
 
-// Run carries the connection until it ends, and leaves the socket for the caller to close.
-func (c *Conn) Run() {
-	written := make(chan struct{})
-	go func() {
-		c.writeFrames()
-		c.sock.Signal(sock.Stop)
-		close(written)
-	}()
+// Start carries the connection on goroutines of its own. At its end it calls ended, which closes the socket.
+func (c *Conn) Start(ended func()) {
+	c.ended = ended
 	c.flush()
-	err := c.readFrames()
+	go c.writeFrames()
+	go func() {
+		if err := c.readPreface(); err != nil {
+			c.end(err)
+			return
+		}
+		c.run()
+	}()
+}
+
+func (c *Conn) run() {
+	if err := c.readFrames(); err != errPark {
+		c.end(err)
+		return
+	}
+	go c.run() // A new goroutine has a small stack.
+}
+
+func (c *Conn) end(err error) {
 	c.dispatch()
 	c.fail(err)
 	patience := time.AfterFunc(farewell, c.sock.Interrupt)
-	<-written
+	<-c.written
 	patience.Stop()
 	c.sock.Clear(sock.Stop)
+	c.ended()
 }
 
 // fail ends every stream, and tells the peer why.
@@ -249,6 +277,9 @@ func (c *Conn) flush() {
 	case c.kick <- struct{}{}:
 	default:
 	}
+	if c.writerAway.Load() && c.writerAway.CompareAndSwap(true, false) {
+		go c.writeFrames()
+	}
 }
 
 func (c *Conn) writeFrames() {
@@ -260,12 +291,20 @@ func (c *Conn) writeFrames() {
 			runtime.Gosched()
 			c.mu.Lock()
 		}
-		out, last := c.out, c.err != nil || c.goingAway && c.active == 0
-		c.out, c.writingSince = nil, sock.Now()
+		out, last, dismissed := c.out, c.err != nil || c.goingAway && c.active == 0, c.dismissed
+		c.out, c.writingSince, c.dismissed = nil, sock.Now(), false
 		c.unblock()
 		c.mu.Unlock()
 		if c.send(out) != nil || last {
+			c.sock.Signal(sock.Stop)
+			close(c.written)
 			return
+		}
+		if dismissed {
+			// A flush that came before this mark has left its kick to be seen.
+			if c.writerAway.Store(true); len(c.kick) == 0 || !c.writerAway.CompareAndSwap(true, false) {
+				return
+			}
 		}
 	}
 }

@@ -36,6 +36,9 @@ type input struct {
 	// frameBytes is the size so far of the frame being read with its continuations, and frameHeld the part
 	// of that which the budget counts.
 	frameBytes, frameHeld int
+	// packedTable is the peer's HPACK table while the connection is parked.
+	packedTable []byte
+	parked      bool
 
 	waste      int
 	wasteSince sock.Instant
@@ -76,11 +79,6 @@ func (c *Conn) notify() {
 }
 
 func (c *Conn) readFrames() error {
-	if c.accept != nil {
-		if err := c.readPreface(); err != nil {
-			return err
-		}
-	}
 	for {
 		if err := c.awaitFrame(); err != nil {
 			return err
@@ -98,7 +96,11 @@ func (c *Conn) readFrames() error {
 	}
 }
 
+// readPreface reads a client's greeting. NewClient has read a backend's.
 func (c *Conn) readPreface() error {
+	if c.accept == nil {
+		return nil
+	}
 	var preface [len(http2.ClientPreface)]byte
 	if _, err := io.ReadFull(c.sock, preface[:]); err != nil {
 		return err
@@ -116,39 +118,6 @@ func (c *Conn) readSettings() error {
 		return errProtocol
 	}
 	return c.apply(frame, err, sock.Now())
-}
-
-func (c *Conn) awaitFrame() error {
-	for c.sock.Buffered() == 0 {
-		c.dispatch()
-		c.sock.Until(sock.Now().Add(min(c.timeouts.Idle, c.timeouts.Stall)/2), 0)
-		_, err := c.sock.Peek()
-		if err == sock.ErrTimeout {
-			err = c.checkTimeouts()
-		}
-		if err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (c *Conn) checkTimeouts() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	switch now := sock.Now(); {
-	case c.stuck(now):
-		return sock.ErrTimeout
-	case c.active == 0 && now.Sub(c.idleSince) > c.timeouts.Idle:
-		c.goingAway = true
-		return errIdle
-	}
-	return nil
-}
-
-// stuck reports whether the peer has stopped reading.
-func (c *Conn) stuck(now sock.Instant) bool {
-	return c.writingSince != 0 && now.Sub(c.writingSince) > c.timeouts.Stall
 }
 
 // apply acts on a frame, or on the error that came in its place. It returns only the connection's errors.
@@ -227,6 +196,8 @@ func (c *Conn) onHeaders(f *http2.MetaHeadersFrame) error {
 		return http2.StreamError{StreamID: id, Code: http2.ErrCodeProtocol}
 	case s != nil:
 		return s.onHeaders(f)
+	case c.accept != nil && id <= c.lastID && len(f.PseudoFields()) > 0:
+		return errProtocol // Only trailers can have crossed a stream's end.
 	case c.accept == nil || id <= c.lastID || id%2 == 0 || c.goingAway:
 		c.waste++
 		return c.ignore(id)

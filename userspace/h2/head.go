@@ -104,6 +104,11 @@ func copyFields(h *http1.Head, f *http2.MetaHeadersFrame, authority string) erro
 		switch value := strings.Trim(field.Value, " \t"); field.Name {
 		case "connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade":
 			return errConnection
+		case "te":
+			if !strings.EqualFold(value, "trailers") {
+				return errConnection
+			}
+			h.Add(field.Name, value)
 		case "cookie":
 			cookies = append(cookies, value)
 		default:

@@ -1,9 +1,11 @@
 package sock
 
 import (
+	"bytes"
 	"crypto/tls"
 	"errors"
 	"net"
+	"reflect"
 	"time"
 )
 
@@ -122,5 +124,35 @@ func (t *transport) handshake(conn *tls.Conn) error {
 	t.early = append(t.early, t.c.in...)
 	t.c.in, t.c.TLS, t.choose = nil, conn, nil
 	t.c.Release()
+	t.c.Shrink()
 	return nil
+}
+
+// Shrink frees the empty input buffers of crypto/tls, which keeps them as large as the largest record or
+// handshake message so far, and offers no way to free them. Only the reading goroutine may call it.
+func (c *Conn) Shrink() {
+	if c.TLS == nil {
+		return
+	}
+	// The plaintext lies in the buffer of records.
+	plaintext := fieldOf[bytes.Reader](c.TLS, "input")
+	if plaintext.Len() > 0 {
+		return
+	}
+	plaintext.Reset(nil)
+	for _, name := range [...]string{"rawInput", "hand"} {
+		if buffer := fieldOf[bytes.Buffer](c.TLS, name); buffer.Len() == 0 {
+			*buffer = bytes.Buffer{}
+		}
+	}
+}
+
+// fieldOf returns an unexported field. If a release of Go changes it, the result is a stand-in: memory is
+// then no longer freed, which a test notices, and nothing else changes.
+func fieldOf[T any](conn *tls.Conn, name string) *T {
+	field := reflect.ValueOf(conn).Elem().FieldByName(name)
+	if !field.IsValid() || field.Type() != reflect.TypeFor[T]() {
+		return new(T)
+	}
+	return (*T)(field.Addr().UnsafePointer())
 }

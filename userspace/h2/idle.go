@@ -1,0 +1,102 @@
+package h2
+
+import (
+	"errors"
+	"slices"
+
+	"golang.org/x/net/http2/hpack"
+
+	"github.com/shunt-gateway/shunt/userspace/sock"
+)
+
+var errPark = errors.New("the HTTP/2 connection has been parked")
+
+// awaitFrame waits for input. It returns errPark once, when the connection has gone idle.
+func (c *Conn) awaitFrame() error {
+	for wait := c.timeouts.Park; c.sock.Buffered() == 0; wait *= 2 {
+		c.dispatch()
+		if longest := min(c.timeouts.Idle, c.timeouts.Stall) / 2; c.parked || wait > longest {
+			wait = longest
+		}
+		c.sock.Until(sock.Now().Add(wait), 0)
+		var err error
+		if c.parked {
+			err = c.sock.Watch() // A read through TLS would grow the stack and the buffers again.
+		}
+		if err == nil {
+			_, err = c.sock.Peek()
+		}
+		if err == sock.ErrTimeout {
+			err = c.checkTimeouts()
+		}
+		if err != nil {
+			return err
+		}
+	}
+	if c.parked {
+		return c.unpark()
+	}
+	return nil
+}
+
+func (c *Conn) checkTimeouts() error {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch now := sock.Now(); {
+	case c.stuck(now):
+		return sock.ErrTimeout
+	case c.active > 0:
+	case now.Sub(c.idleSince) > c.timeouts.Idle:
+		c.goingAway = true
+		return errIdle
+	case !c.parked:
+		c.park()
+		return errPark
+	}
+	return nil
+}
+
+// stuck reports whether the peer has stopped reading.
+func (c *Conn) stuck(now sock.Instant) bool {
+	return c.writingSince != 0 && now.Sub(c.writingSince) > c.timeouts.Stall
+}
+
+// park frees whatever traffic has grown, and the writing goroutine. Frames can still be sent.
+func (c *Conn) park() {
+	c.parked, c.packedTable = true, packTable(c.framer.ReadMetaHeaders)
+	c.newFramer()
+	c.streams, c.opened, c.block = map[uint32]*Stream{}, nil, nil
+	c.sock.Shrink()
+	c.dismissed = true
+	c.flush()
+}
+
+func (c *Conn) unpark() error {
+	decoder := hpack.NewDecoder(tableSize, nil)
+	_, err := decoder.DecodeFull(c.packedTable)
+	c.framer.ReadMetaHeaders, c.parked, c.packedTable = decoder, false, nil
+	return err
+}
+
+// packTable returns the header block that gives a new decoder the same dynamic table, in a fraction of the
+// memory. If the peer has made its table smaller, the copy keeps old entries longer, which shifts no index.
+func packTable(decoder *hpack.Decoder) []byte {
+	const firstDynamic, indexedField, indexingField = 62, 0x80, 0x40
+	var newestFirst []hpack.HeaderField
+	decoder.SetEmitEnabled(true) // A refused head leaves it off.
+	for index := firstDynamic; ; index++ {
+		reference := appendLength(nil, index)
+		reference[0] |= indexedField
+		fields, err := decoder.DecodeFull(reference)
+		if err != nil {
+			break
+		}
+		newestFirst = append(newestFirst, fields...)
+	}
+	var block []byte
+	for _, f := range slices.Backward(newestFirst) {
+		block = append(appendLength(append(block, indexingField), len(f.Name)), f.Name...)
+		block = append(appendLength(block, len(f.Value)), f.Value...)
+	}
+	return slices.Clone(block)
+}
