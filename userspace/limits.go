@@ -2,9 +2,16 @@ package userspace
 
 import (
 	"cmp"
+	"math"
 	"syscall"
 	"time"
+
+	"github.com/KimMachineGun/automemlimit/memlimit"
 )
+
+// A cgroup's memory limit is shared out: a quarter for requests in flight, as much again for their garbage,
+// and half for connections, at idleCost each.
+const idleCost = 12 << 10
 
 // Limits bound what clients and backends can make the proxy wait for and hold. Zero is the default, and
 // docs/limits.md gives the reasons.
@@ -29,7 +36,10 @@ type Limits struct {
 	Memory int64
 }
 
-func (l Limits) orDefaults() *Limits {
+func (l Limits) orDefaults() *Limits { return l.within(memoryLimit()) }
+
+// within fills in the defaults for a process that may use this much memory.
+func (l Limits) within(memory int64) *Limits {
 	return &Limits{
 		Idle:        cmp.Or(l.Idle, 620*time.Second),
 		Head:        cmp.Or(l.Head, 10*time.Second),
@@ -38,9 +48,17 @@ func (l Limits) orDefaults() *Limits {
 		Stream:      cmp.Or(l.Stream, time.Hour),
 		Connect:     cmp.Or(l.Connect, 5*time.Second),
 		Grace:       cmp.Or(l.Grace, 2*time.Second),
-		Connections: cmp.Or(l.Connections, connectionLimit()),
-		Memory:      cmp.Or(l.Memory, 256<<20),
+		Connections: cmp.Or(l.Connections, min(connectionLimit(), memory/2/idleCost)),
+		Memory:      cmp.Or(l.Memory, min(256<<20, memory/4)),
 	}
+}
+
+func memoryLimit() int64 {
+	limit, err := memlimit.FromCgroup()
+	if err != nil {
+		return math.MaxInt64 // There is no cgroup, or it has no limit.
+	}
+	return int64(min(limit, math.MaxInt64))
 }
 
 // connectionLimit leaves a fifth of the descriptors for backends.

@@ -4,6 +4,7 @@ import (
 	"crypto/tls"
 	"fmt"
 	"io"
+	"math"
 	"net"
 	"net/http"
 	"runtime"
@@ -170,16 +171,26 @@ func TestRunningOutOfDescriptorsGets503AndBlamesNoEndpoint(t *testing.T) {
 	equal(t, "later", client.get("/").body, "ok")
 }
 
+// memoryInUse counts live objects and stacks. The gaps between objects here are mostly the clients' garbage.
 func memoryInUse() int {
 	runtime.GC()
 	runtime.GC()
 	var stats runtime.MemStats
 	runtime.ReadMemStats(&stats)
-	return int(stats.HeapInuse + stats.StackInuse)
+	return int(stats.HeapAlloc + stats.StackInuse)
 }
 
+// browserHead fills about a quarter of an HPACK table.
+var browserHead = func() []string {
+	pairs := with(":method", "POST")
+	for i := range 16 {
+		pairs = append(pairs, fmt.Sprint("x-field-", i), strings.Repeat("v", 30))
+	}
+	return pairs
+}()
+
 func TestIdleConnectionsAreSmall(t *testing.T) {
-	const count = 1000
+	const count, limit = 1000, 12_000
 	id := newIdentity("example.com")
 	secure := func(conn net.Conn, protocol string) *peer {
 		config := id.client("example.com")
@@ -189,33 +200,52 @@ func TestIdleConnectionsAreSmall(t *testing.T) {
 	for _, c := range []struct {
 		name     string
 		protocol route.Protocol
-		limit    int
 		use      func(net.Conn)
 	}{
-		{"plain", route.HTTP, 12 << 10, func(conn net.Conn) { newPeer(t, conn).get("/") }},
-		{"TLS", route.HTTPS, 24 << 10, func(conn net.Conn) { secure(conn, "http/1.1").get("/") }},
-		{"HTTP2", route.HTTPS, 32 << 10, func(conn net.Conn) { secure(conn, "h2").frames().open(true, getRoot...).outcome() }},
+		{"plain", route.HTTP, func(conn net.Conn) { newPeer(t, conn).get("/") }},
+		{"TLS", route.HTTPS, func(conn net.Conn) { secure(conn, "http/1.1").get("/") }},
+		{"HTTP2", route.HTTPS, func(conn net.Conn) { secure(conn, "h2").frames().open(true, getRoot...).outcome() }},
+		{"HTTP2 after a browser's upload", route.HTTPS, func(conn net.Conn) {
+			f := secure(conn, "h2").frames().indexing().open(false, browserHead...)
+			_ = f.WriteData(f.id, true, noise(16<<10))
+			f.outcome()
+		}},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			g := newGateway(t, Options{}).listen(id.listen(c.protocol, "", named(t, "ok")))
+			kept := make([]int, 0, count)
+			t.Cleanup(func() {
+				for _, fd := range kept {
+					unix.Close(fd)
+				}
+			})
 			before := memoryInUse()
 			for range count {
 				conn := must(net.Dial("tcp", g.address))
 				c.use(conn)
 				// Only the descriptor is kept, so that the clients take none of the memory.
-				_ = must(conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) {
-					kept := must(unix.Dup(int(fd)))
-					t.Cleanup(func() { unix.Close(kept) })
-				})
+				_ = must(conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) { kept = append(kept, must(unix.Dup(int(fd)))) })
 				conn.Close()
 			}
 			g.awaitCount(200, count)
 			eventually(t, "no buffer is held", func() bool { return g.budget.Used() == 0 })
 			each := (memoryInUse() - before) / count
+			if each >= limit {
+				time.Sleep(parkAfter + short)
+				each = (memoryInUse() - before) / count
+			}
 			t.Logf("%d bytes for each idle connection", each)
-			equal(t, fmt.Sprint(each, " bytes is within the limit"), each < c.limit || raceDetector, true)
+			equal(t, fmt.Sprint(each, " bytes is within the limit"), each < limit || raceDetector, true)
 		})
 	}
+}
+
+func TestShareOfAMemoryLimit(t *testing.T) {
+	small, none := Limits{}.within(128<<20), Limits{}.within(math.MaxInt64)
+	equal(t, "for requests", small.Memory, 32<<20)
+	equal(t, "connections", small.Connections, min(5461, connectionLimit()))
+	equal(t, "for requests, with no limit", none.Memory, 256<<20)
+	equal(t, "connections, with no limit", none.Connections, connectionLimit())
 }
 
 func TestParkedConnectionServesOn(t *testing.T) {
