@@ -16,7 +16,7 @@ QEMU_PACKAGES := cpio qemu-system-x86 xz-utils
 BENCH_PACKAGES := haproxy libnginx-mod-stream nghttp2-client nginx wrk
 BPF_PACKAGES := clang-19 libbpf-dev llvm-19
 
-.PHONY: build demo test test-long test-kernels generate lint bench
+.PHONY: build demo test test-long test-kernels test-scale generate lint bench
 
 build:
 	go build -o bin/shunt ./cmd/shunt
@@ -28,17 +28,22 @@ test: build
 	@.ci/install debian $(TEST_PACKAGES)
 	$(GO_TEST) ./...
 
-test-long: build test-kernels
+test-long: build test-kernels test-scale
 	@.ci/install debian $(TEST_PACKAGES) $(LONG_PACKAGES) $(BPF_PACKAGES)
 	$(GO_TEST) -timeout 2h -v ./test/e2e -long -run '^TestLong' $(ARGS)
 	$(GO_TEST) -timeout 1h -v ./loader -long -run '^TestLong'
 
 # The tests that need no program but Shunt.
-OLD_KERNEL_TESTS := Test(ExampleRoutes|LanesAgree|RestartAfterKill|Cleanup|AnotherProgramOnTheInterface|SteeredConnectionOutlivesAgent)$$|TestMixedTrafficIsExact/offload_off/kernel|TestStreamsAreExact/offload_off/kernel
+OLD_KERNEL_TESTS := Test(ExampleRoutes|LanesAgree|RestartAfterKill|Cleanup|AnotherProgramOnTheInterface|SteeredConnectionOutlivesAgent|FloodWithinAMemoryLimit)$$|TestMixedTrafficIsExact/offload_off/kernel|TestStreamsAreExact/offload_off/kernel
 
 test-kernels:
 	@.ci/install debian $(QEMU_PACKAGES)
-	for version in 6.1 6.12; do test/qemu $$version ./test/e2e -test.v -test.parallel 1 -test.run '$(OLD_KERNEL_TESTS)' || exit; done
+	for version in 6.1 6.12; do test/qemu $$version ./test/e2e -test.v -test.parallel 1 -cgroups /sys/fs/cgroup -test.run '$(OLD_KERNEL_TESTS)' || exit; done
+
+# 50,000 connections need more open files than many machines allow.
+test-scale:
+	@.ci/install debian $(QEMU_PACKAGES)
+	test/qemu 6.12 ./test/e2e -test.v -long -test.run TestLongIdleConnectionsAreCheap $(ARGS)
 
 generate:
 	@.ci/install debian $(BPF_PACKAGES)

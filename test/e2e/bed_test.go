@@ -114,9 +114,12 @@ func (b *bed) change(name, text string) {
 	b.must(b.agent.Reload(b.Context(), func() error { b.write(name, text); return nil }))
 }
 
-func (b *bed) backendsAt(ip netip.Addr) {
-	b.write("backends.yaml", fixture.Service("my-app-v1", "", netip.AddrPortFrom(ip, rig.PortV1))+
-		fixture.Service("my-app-v2", "", netip.AddrPortFrom(ip, rig.PortV2)))
+func (b *bed) backendsAt(ips ...netip.Addr) {
+	var v1, v2 []netip.AddrPort
+	for _, ip := range ips {
+		v1, v2 = append(v1, netip.AddrPortFrom(ip, rig.PortV1)), append(v2, netip.AddrPortFrom(ip, rig.PortV2))
+	}
+	b.write("backends.yaml", fixture.Service("my-app-v1", "", v1...)+fixture.Service("my-app-v2", "", v2...))
 }
 
 func (b *bed) useIPv6() {

@@ -1,6 +1,7 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"errors"
 	"fmt"
 	"io"
@@ -14,6 +15,7 @@ import (
 
 	"sigs.k8s.io/yaml"
 
+	"github.com/shunt-gateway/shunt/internal/rig"
 	"github.com/shunt-gateway/shunt/test/internal/fixture"
 )
 
@@ -81,6 +83,80 @@ func TestBadManifestOnReloadKeepsLastTable(t *testing.T) {
 		b.expectComplaint(func() { b.write("gateway.yaml", "") }, "gateway.yaml")
 		b.expectComplaint(func() { b.must(os.Remove(filepath.Join(b.dir, "gateway.yaml"))) }, "no Gateway")
 		b.expectReaches(c, call{}, "v2")
+	})
+}
+
+func TestHugeManifestsHarmNoTraffic(t *testing.T) {
+	bomb := "a0: &a0 [x, x, x, x, x, x, x, x]\n"
+	for i := range 20 {
+		bomb += fmt.Sprintf("a%d: &a%[1]d [%s]\n", i+1, strings.Repeat(fmt.Sprintf("*a%d, ", i), 8))
+	}
+	inBothLanes(t, func(b *bed) {
+		b.start(split(1, 0))
+		before := b.usage()
+		b.underLoad(func() {
+			b.expectComplaint(func() { b.write("hostile.yaml", bomb) }, "hostile.yaml", "aliases")
+			b.expectComplaint(func() { b.write("hostile.yaml", strings.Repeat("[", 100_000)) }, "hostile.yaml", "depth")
+			b.expectComplaint(func() { b.must(os.Truncate(filepath.Join(b.dir, "hostile.yaml"), 1<<32)) }, "hostile.yaml", "MiB")
+		})
+		b.expectGrowthUnder(64<<20, before)
+	})
+}
+
+func TestOtherNamespacesNeedAGrant(t *testing.T) {
+	elsewhere := strings.NewReplacer("metadata: {", "metadata: {namespace: other, ")
+	grant := func(from, to string) string {
+		return fmt.Sprintf(`---
+apiVersion: gateway.networking.k8s.io/v1
+kind: ReferenceGrant
+metadata: {namespace: other, name: %s}
+spec: {from: [{group: gateway.networking.k8s.io, kind: %s, namespace: default}], to: [{group: "", kind: %s}]}
+`, strings.ToLower(to), from, to)
+	}
+	inBothLanes(t, func(b *bed) {
+		certificate := b.newCertificate()
+		handshake := func() error {
+			conn, err := b.tryDial(b.Gateway.Addr(443))
+			if err != nil {
+				return err
+			}
+			defer conn.Close()
+			return tls.Client(conn, certificate.Client("app.example.test")).Handshake()
+		}
+		theirs := elsewhere.Replace(fixture.Service("theirs", "", b.Backend.Addr(rig.PortV2)) + certificate.Secret())
+		b.write("other.yaml", theirs+grant("HTTPRoute", "Service")+grant("Gateway", "Secret"))
+		b.write("gateway.yaml", fixture.Gateway("", fixture.HTTP, strings.Replace(fixture.HTTPS, "name: certificate", "name: certificate, namespace: other", 1)))
+		b.start(httpRoute(fixture.To("theirs, namespace: other")))
+		c := b.warm()
+		b.expectReaches(c, call{}, "v2")
+		b.must(handshake())
+
+		b.change("other.yaml", theirs)
+		b.expectStatus(c, call{}, http.StatusInternalServerError)
+		if handshake() == nil {
+			b.Error("the other namespace's certificate is served without a grant")
+		}
+		b.expectPinned(0.5)
+	})
+}
+
+func TestSlowHeadsGet408(t *testing.T) {
+	inBothLanes(t, func(b *bed) {
+		b.start(split(1, 0))
+		const begun = "GET /api/x HTTP/1.1\r\nHost: app\r\nX-Slow: "
+		lent := b.warm()
+		_, err := io.WriteString(lent, begun)
+		b.must(err)
+		slow := append(b.crowd(200, begun), lent)
+		b.load(4, 100, apiMix)
+		for _, conn := range slow {
+			if response, err := b.over(conn).readHead(call{}); err != nil || response.StatusCode != http.StatusRequestTimeout {
+				b.Fatalf("got %v, %v; want 408", response, err)
+			}
+			conn.Close()
+		}
+		b.expectAllClosed()
+		b.expectPinned(0.5)
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 var (
 	long     = flag.Bool("long", false, "also run the slow tests, whose names begin with TestLong")
 	soakTime = flag.Duration("soak", 20*time.Minute, "length of TestLongSoak; the pools take about a minute to fill")
+	cgroups  = flag.String("cgroups", "", "a cgroup v2 folder in which tests may make groups with a memory limit")
 )
 
 // shunt is the binary under test.

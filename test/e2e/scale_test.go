@@ -2,15 +2,21 @@ package e2e
 
 import (
 	"net/http"
+	"net/netip"
 	"slices"
 	"strings"
 	"syscall"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/shunt-gateway/shunt/internal/rig"
 	"github.com/shunt-gateway/shunt/test/internal/fixture"
 )
 
+// TestLongIdleConnectionsAreCheap opens 50,000 connections, or as many as the limit on open files allows.
+// `make test-scale` runs it in a guest that allows them all.
 func TestLongIdleConnectionsAreCheap(t *testing.T) {
 	needLong(t)
 	var limit syscall.Rlimit
@@ -20,37 +26,78 @@ func TestLongIdleConnectionsAreCheap(t *testing.T) {
 	// The agent keeps a fifth of its descriptors from clients.
 	descriptors := int(min(limit.Cur, 1<<20)) * 79 / 100
 	// A connection that has been lent also holds a leg, here and in the agent.
-	for name, idle := range map[string]struct{ connections, requests int }{
-		"after one request": {min(50_000, descriptors), 1},
-		"after many":        {min(25_000, descriptors/2), warmUp},
+	for name, idle := range map[string]struct {
+		connections, requests int
+		pinned                float64
+	}{
+		"after one request": {min(50_000, descriptors), 1, 0},
+		"after several":     {min(50_000, descriptors/2), 4, 0.2},
 	} {
 		t.Run(name, func(t *testing.T) {
 			aloneInBothLanes(t, func(b *bed) {
-				b.must(b.Client.Sysctl("net.ipv4.ip_local_port_range", "1024 65535"))
+				b.backendsAt(b.spread(b.Backend)...)
+				fronts := b.spread(b.Gateway)
 				b.start(split(1, 0))
 				b.warm()
 				before := b.usage()
 				clients := make([]*client, idle.connections)
-				for i := range clients {
-					clients[i] = b.dial()
-					b.repeat(clients[i], idle.requests, call{})
-				}
+				b.inParallel(len(clients), func(i int) error {
+					conn, err := b.tryDial(netip.AddrPortFrom(fronts[i%len(fronts)], b.address.Port()))
+					if err != nil {
+						return err
+					}
+					b.Cleanup(func() { conn.Close() })
+					clients[i] = b.over(conn)
+					for sent := 0; sent < idle.requests && err == nil; sent++ {
+						_, err = clients[i].do(call{})
+					}
+					return err
+				})
 				time.Sleep(5 * time.Second)
 				after := b.usage()
 				each := (after.Resident + after.Maps - before.Resident - before.Maps) / len(clients)
 				b.Logf("%d connections cost %d bytes each: %+v, from %+v", len(clients), each, after, before)
+				b.Logf("map entries: %v", b.metrics().By("shunt_bpf_map_entries", "map"))
 				if each > 12_000 {
 					b.Error("want under 12 KB each")
 				}
-				for _, c := range clients {
-					b.repeat(c, 1, call{})
-				}
+				b.expectPinned(idle.pinned)
+				b.inParallel(len(clients), func(i int) error {
+					_, err := clients[i].do(call{})
+					return err
+				})
 				if strings.Contains(b.agent.Output(), "too many open files") {
 					b.Error("the agent ran out of descriptors below its limit on clients")
 				}
 			})
 		})
 	}
+}
+
+// spread gives a host more addresses, since one has too few ports for all the connections to it.
+func (b *bed) spread(host *rig.Host) []netip.Addr {
+	addresses := []netip.Addr{host.IPv4}
+	for i := range 7 {
+		addresses = append(addresses, addresses[i].Next())
+	}
+	b.must(host.AddAddrs(rig.Device, addresses[1:]...))
+	return addresses
+}
+
+// inParallel calls f for each number below count, several at a time, until one fails.
+func (b *bed) inParallel(count int, f func(int) error) {
+	b.Helper()
+	const workers = 32
+	group, ctx := errgroup.WithContext(b.Context())
+	for first := range workers {
+		group.Go(func() (err error) {
+			for i := first; i < count && err == nil && ctx.Err() == nil; i += workers {
+				err = f(i)
+			}
+			return err
+		})
+	}
+	b.must(group.Wait())
 }
 
 // TestLongSoak repeats a cycle of traffic, route changes, streams and broken connections. What the agent

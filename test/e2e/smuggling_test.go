@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"maps"
+	"net"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,6 +17,8 @@ import (
 	"golang.org/x/net/http2"
 	"golang.org/x/net/http2/hpack"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/shunt-gateway/shunt/test/internal/fixture"
 )
 
 // hidden is a request that no rule matches, so a backend sees it only if it was smuggled.
@@ -117,6 +120,57 @@ func (b *bed) sendSplit(first, second string, statuses []int) error {
 		return fmt.Errorf("got %s, closing: %v", response.Status, response.Close)
 	}
 	return nil
+}
+
+// unasked is a response that no request asked for.
+const unasked = "HTTP/1.1 418 Unasked\r\nContent-Length: 0\r\n\r\n"
+
+// ambiguousResponses would leave the unasked one to the next request, in one reading or another.
+var ambiguousResponses = func() []string {
+	const head = "HTTP/1.1 200 OK\r\n"
+	length := fmt.Sprintf("%d\r\n", len(unasked))
+	return []string{
+		head + "Content-Length: 0\r\nContent-Length: " + length + "\r\n",
+		head + "Content-Length: 0, " + length + "\r\n",
+		head + "Content-Length : " + length + "\r\n",
+		head + "Content-Length: +" + length + "\r\n",
+		head + "Content-Length: 50\r\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+		head + "Content-Length: 50\r\nTransfer-Encoding:\r\n chunked\r\n\r\n0\r\n\r\n",
+		head + "Content-Length: 50\r\nX: a\nTransfer-Encoding: chunked\r\n\r\n0\r\n\r\n",
+	}
+}()
+
+func TestResponseSmugglingSplitAtEveryByte(t *testing.T) {
+	inBothLanes(t, func(b *bed) {
+		b.serveTCP(realPort, func(conn net.Conn) {
+			for reader := bufio.NewReader(conn); ; {
+				request, err := http.ReadRequest(reader)
+				if err != nil {
+					return
+				}
+				var which, cut int
+				if _, err := fmt.Sscanf(request.URL.Path, "/%d/%d", &which, &cut); err != nil {
+					fmt.Fprint(conn, plainResponse)
+					continue
+				}
+				fmt.Fprint(conn, ambiguousResponses[which][:cut])
+				time.Sleep(2 * time.Millisecond)
+				fmt.Fprint(conn, ambiguousResponses[which][cut:]+unasked)
+			}
+		})
+		b.write("backends.yaml", fixture.Service("scripted", "", b.Backend.Addr(realPort)))
+		b.start(httpRoute(fixture.To("scripted")))
+		for which, response := range ambiguousResponses {
+			c := b.dial()
+			for cut := range len(response) + 1 {
+				for range warmUp / 2 {
+					b.expectStatus(c, call{}, http.StatusOK)
+				}
+				b.expectStatus(c, call{Target: fmt.Sprintf("/%d/%d", which, cut)}, http.StatusBadGateway)
+			}
+		}
+		b.expectPinned(0.3)
+	})
 }
 
 // sendOverHTTP2 sends fields that would split or reframe the request if they were copied into HTTP/1.1.
