@@ -216,7 +216,7 @@ func TestParkedHTTP2ConnectionServesOn(t *testing.T) {
 	equal(t, "status", f.open(true, last...).outcome(), "200")
 	equal(t, "the head, from the table", receive(t, heads), before)
 	equal(t, "code", call(t, client, codes.OK), codes.OK)
-	go g.Shutdown(t.Context())
+	go func() { _ = g.Shutdown(t.Context()) }() // The test ends before it does.
 	equal(t, "a drain", drained.outcome(), "GOAWAY NO_ERROR")
 }
 

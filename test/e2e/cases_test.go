@@ -6,8 +6,10 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/credentials/insecure"
@@ -179,6 +181,32 @@ func TestFailingCanaryHasItsOwnSeries(t *testing.T) {
 				b.Errorf("%s answered %d times with %d, and its series say %v", backend, codes[code], code, counted)
 			}
 		}
+	})
+}
+
+func TestIPv6Only(t *testing.T) {
+	inBothLanes(t, func(b *bed) {
+		b.useIPv6()
+		for _, host := range []*rig.Host{b.Client, b.Gateway, b.Backend} {
+			b.run(host.Namespace, "ip", "-4", "address", "flush", "dev", rig.Device)
+		}
+		b.write("routes.yaml", split(1, 1))
+		_, err := b.home.Start(b.command("--admin-addr=:9901")) // As the chart has it.
+		b.must(err)
+		probe := func(path string) string {
+			return b.run(b.Node, "curl", "-sSf", "--noproxy", "*", "--retry", "30", "--retry-delay", "1", "--retry-all-errors",
+				"http://"+b.Gateway.Addr6(9901).String()+path)
+		}
+		probe("/healthz")
+		probe("/readyz")
+		b.load(2, 100, apiMix)
+		lane := map[bool]string{true: "pinned", false: "userspace"}[b.kernel]
+		b.within(5*time.Second, func() error {
+			if !regexp.MustCompile(`shunt_requests_total\{.*lane="` + lane + `".*\} [1-9]`).MatchString(probe("/metrics")) {
+				return fmt.Errorf("no request is counted in the lane %s", lane)
+			}
+			return nil
+		})
 	})
 }
 
