@@ -53,6 +53,10 @@ func (l Limits) within(memory int64) *Limits {
 	}
 }
 
+// surplus is how many connections past the limit are kept long enough to be told 503. They take at most
+// half of the descriptors that are left for backends.
+func (l *Limits) surplus() int64 { return min(max(l.Connections/8, 16), 1024) }
+
 func memoryLimit() int64 {
 	limit, err := memlimit.FromCgroup()
 	if err != nil {

@@ -204,6 +204,7 @@ func TestIdleConnectionsAreSmall(t *testing.T) {
 	}{
 		{"plain", route.HTTP, func(conn net.Conn) { newPeer(t, conn).get("/") }},
 		{"TLS", route.HTTPS, func(conn net.Conn) { secure(conn, "http/1.1").get("/") }},
+		{"TLS after an upload", route.HTTPS, func(conn net.Conn) { secure(conn, "http/1.1").send(post(string(noise(32 << 10)))).answer() }},
 		{"HTTP2", route.HTTPS, func(conn net.Conn) { secure(conn, "h2").frames().open(true, getRoot...).outcome() }},
 		{"HTTP2 after a browser's upload", route.HTTPS, func(conn net.Conn) {
 			f := secure(conn, "h2").frames().indexing().open(false, browserHead...)

@@ -18,8 +18,6 @@ import (
 )
 
 const (
-	// maxSurplus is how many connections past the limit are kept long enough to be told 503.
-	maxSurplus = 1024
 	// acceptPause lets descriptors come free after a failed accept. It is also how long a stopping
 	// listener goes on accepting, since closing resets the connections that are still in its queue.
 	acceptPause = 20 * time.Millisecond
@@ -102,7 +100,7 @@ func (l *listener) accept() {
 func (l *listener) admit(conn sock.Accepted) {
 	p, port := l.proxy, l.port()
 	surplus := p.connections.Add(1) - p.limits.Connections
-	if surplus > maxSurplus || port == nil {
+	if surplus > p.limits.surplus() || port == nil {
 		p.connections.Add(-1)
 		conn.Close()
 		return

@@ -48,7 +48,9 @@ func (x *exchange) forward() error {
 // obtain sends the request until it has the head of a response that the client should get.
 func (x *exchange) obtain() error {
 	endpoints := x.proxy.pools.balancer(x.target.Backend.Service)
-	if x.balancer = endpoints; endpoints.busy.Add(1) > x.proxy.budget.Limit/hogShare/exchangeCost && x.proxy.budget.Tight() {
+	// A Service may hold no more than is still free, so any number of stuck ones leave room for the rest.
+	budget := &x.proxy.budget
+	if x.balancer = endpoints; endpoints.busy.Add(1)*exchangeCost > min(budget.Limit/hogShare, budget.Limit-budget.Used()) && budget.Tight() {
 		return http1.ErrOverloaded
 	}
 	x.endpoint = endpoints.first(&x.session, x.started)

@@ -10,8 +10,7 @@ import (
 	"github.com/shunt-gateway/shunt/userspace/sock"
 )
 
-// parkAfter is how long a connection idles before it moves to a new goroutine, to shed the stack that
-// its requests have grown.
+// parkAfter is how long a connection idles before it gives up its goroutine and what traffic has grown.
 const parkAfter = 3 * time.Second
 
 // prefaceHead is the part of HTTP/2's preface that reads as an HTTP/1 head.
@@ -21,7 +20,7 @@ var errPark = errors.New("the connection has gone idle")
 
 // idleness is the wait for a connection's next request.
 type idleness struct {
-	// park is zero once the connection has moved.
+	// park is zero once the connection has been parked.
 	park, until sock.Instant
 	hurried     bool
 }
@@ -69,7 +68,8 @@ func (c *client) serveHTTP1() {
 	for {
 		back, err := c.awaitRequest()
 		if err == errPark {
-			go c.serveHTTP1()
+			c.Until(c.idle.deadline(), sock.Wake)
+			c.Park(c.serveHTTP1)
 			return
 		}
 		then := nextClose

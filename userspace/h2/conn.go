@@ -3,7 +3,7 @@
 // net/http's types and back.
 //
 // A connection has a goroutine that reads frames into its streams, and one that writes whatever the
-// streams have queued since its last write; an idle one keeps only the first. One mutex guards the
+// streams have queued since its last write; an idle one keeps neither. One mutex guards the
 // connection and all its streams.
 package h2
 
@@ -190,7 +190,8 @@ func (c *Conn) run() {
 		c.end(err)
 		return
 	}
-	go c.run() // A new goroutine has a small stack.
+	c.sock.Until(sock.Now().Add(c.timeouts.patrol()), 0)
+	c.sock.Park(c.run)
 }
 
 func (c *Conn) end(err error) {

@@ -3,6 +3,7 @@ package h2
 import (
 	"errors"
 	"slices"
+	"time"
 
 	"golang.org/x/net/http2/hpack"
 
@@ -11,17 +12,18 @@ import (
 
 var errPark = errors.New("the HTTP/2 connection has been parked")
 
-// awaitFrame waits for input. It returns errPark once, when the connection has gone idle.
+// awaitFrame waits for input. It returns errPark when the connection is idle, and the wait can go on
+// without a goroutine.
 func (c *Conn) awaitFrame() error {
 	for wait := c.timeouts.Park; c.sock.Buffered() == 0; wait *= 2 {
 		c.dispatch()
-		if longest := min(c.timeouts.Idle, c.timeouts.Stall) / 2; c.parked || wait > longest {
-			wait = longest
-		}
-		c.sock.Until(sock.Now().Add(wait), 0)
 		var err error
 		if c.parked {
-			err = c.sock.Watch() // A read through TLS would grow the stack and the buffers again.
+			c.sock.Until(sock.Now(), 0)
+			err = c.sock.Watch() // A read through TLS would grow its buffers again.
+		} else {
+			wait = min(wait, c.timeouts.patrol())
+			c.sock.Until(sock.Now().Add(wait), 0)
 		}
 		if err == nil {
 			_, err = c.sock.Peek()
@@ -39,18 +41,22 @@ func (c *Conn) awaitFrame() error {
 	return nil
 }
 
+// patrol is how often a silent connection's timeouts are checked.
+func (t Timeouts) patrol() time.Duration { return min(t.Idle, t.Stall) / 2 }
+
 func (c *Conn) checkTimeouts() error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	switch now := sock.Now(); {
 	case c.stuck(now):
 		return sock.ErrTimeout
-	case c.active > 0:
-	case now.Sub(c.idleSince) > c.timeouts.Idle:
+	case c.active == 0 && now.Sub(c.idleSince) > c.timeouts.Idle:
 		c.goingAway = true
 		return errIdle
-	case !c.parked:
+	case c.active == 0 && !c.parked:
 		c.park()
+	}
+	if c.parked {
 		return errPark
 	}
 	return nil
@@ -66,7 +72,6 @@ func (c *Conn) park() {
 	c.parked, c.packedTable = true, packTable(c.framer.ReadMetaHeaders)
 	c.newFramer()
 	c.streams, c.opened, c.block = map[uint32]*Stream{}, nil, nil
-	c.sock.Shrink()
 	c.dismissed = true
 	c.flush()
 }

@@ -34,6 +34,8 @@ type bell struct {
 	// ready publishes rung.
 	ready atomic.Bool
 	rung  chan struct{}
+	// parked is started in place of a goroutine that has left.
+	parked atomic.Pointer[func()]
 }
 
 func (b *bell) ring() {
@@ -42,6 +44,13 @@ func (b *bell) ring() {
 		case b.rung <- struct{}{}:
 		default:
 		}
+		b.unpark()
+	}
+}
+
+func (b *bell) unpark() {
+	if resume := b.parked.Load(); resume != nil && b.parked.CompareAndSwap(resume, nil) {
+		go (*resume)()
 	}
 }
 

@@ -86,6 +86,17 @@ func (c *Conn) Watch() error {
 // Sleep waits for the deadline or a signal.
 func (c *Conn) Sleep() error { return c.wait(func() error { return syscall.EAGAIN }) }
 
+// Park follows a read that has timed out, and waits on with no goroutine and the least memory. It starts
+// resume on a new one when there may be input, at the deadline, or at a signal.
+func (c *Conn) Park(resume func()) {
+	c.shrink()
+	due := c.isLate() || !c.input.ready.Load() || !c.drained.Load() || c.signalled(c.heed|Stop)
+	// From here on the connection may be another goroutine's.
+	if c.input.parked.Store(&resume); due || len(c.input.rung) > 0 {
+		c.input.unpark()
+	}
+}
+
 // wait calls step now, and whenever the socket may be readable, until it returns anything but EAGAIN.
 // The deadline ends only a wait, and never a read that finds something.
 func (c *Conn) wait(step func() error) error {

@@ -124,13 +124,13 @@ func (t *transport) handshake(conn *tls.Conn) error {
 	t.early = append(t.early, t.c.in...)
 	t.c.in, t.c.TLS, t.choose = nil, conn, nil
 	t.c.Release()
-	t.c.Shrink()
+	t.c.shrink()
 	return nil
 }
 
-// Shrink frees the empty input buffers of crypto/tls, which keeps them as large as the largest record or
+// shrink frees the empty input buffers of crypto/tls, which keeps them as large as the largest record or
 // handshake message so far, and offers no way to free them. Only the reading goroutine may call it.
-func (c *Conn) Shrink() {
+func (c *Conn) shrink() {
 	if c.TLS == nil {
 		return
 	}
