@@ -1,7 +1,9 @@
 package e2e
 
 import (
+	"fmt"
 	"net/http"
+	"net/http/httptest"
 	"net/netip"
 	"slices"
 	"strings"
@@ -12,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/shunt-gateway/shunt/internal/rig"
+	"github.com/shunt-gateway/shunt/internal/rig/rigtest"
 	"github.com/shunt-gateway/shunt/test/internal/fixture"
 )
 
@@ -53,14 +56,8 @@ func TestLongIdleConnectionsAreCheap(t *testing.T) {
 					}
 					return err
 				})
-				time.Sleep(5 * time.Second)
-				after := b.usage()
-				each := (after.Resident + after.Maps - before.Resident - before.Maps) / len(clients)
-				b.Logf("%d connections cost %d bytes each: %+v, from %+v", len(clients), each, after, before)
+				b.expectCheap(len(clients), before)
 				b.Logf("map entries: %v", b.metrics().By("shunt_bpf_map_entries", "map"))
-				if each > 12_000 {
-					b.Error("want under 12 KB each")
-				}
 				b.expectPinned(idle.pinned)
 				b.inParallel(len(clients), func(i int) error {
 					_, err := clients[i].do(call{})
@@ -71,6 +68,46 @@ func TestLongIdleConnectionsAreCheap(t *testing.T) {
 				}
 			})
 		})
+	}
+}
+
+func TestLongIdleSecureConnectionsAreCheap(t *testing.T) {
+	needLong(t)
+	const connections = 10_000
+	for _, protocol := range []string{"http/1.1", "h2"} {
+		t.Run(strings.TrimSuffix(protocol, "/1.1"), func(t *testing.T) {
+			b := newBed(t, false)
+			certificate := b.newCertificate()
+			b.write("secret.yaml", certificate.Secret())
+			b.write("gateway.yaml", fixture.Gateway("", fixture.HTTPS))
+			rigtest.Serve(t, b.Backend, 8000, http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
+			b.write("backends.yaml", fixture.Service("app", "", b.Backend.Addr(8000)))
+			b.start(httpRoute(fixture.To("app")))
+			before, config := b.usage(), certificate.Client("app.example.test")
+			b.inParallel(connections, func(int) error {
+				// A transport of its own keeps each connection open.
+				transport := &http.Transport{DialContext: b.Client.DialContext, TLSClientConfig: config.Clone(), ForceAttemptHTTP2: protocol == "h2"}
+				b.Cleanup(transport.CloseIdleConnections)
+				response, err := transport.RoundTrip(httptest.NewRequest(http.MethodGet, "https://"+b.Gateway.Addr(443).String(), nil))
+				if err == nil && (response.Body.Close() != nil || response.StatusCode != http.StatusOK || response.ProtoAtLeast(2, 0) != (protocol == "h2")) {
+					err = fmt.Errorf("got %s %s", response.Proto, response.Status)
+				}
+				return err
+			})
+			b.expectCheap(connections, before)
+		})
+	}
+}
+
+// expectCheap waits until the agent has parked its connections, and weighs them.
+func (b *bed) expectCheap(connections int, before fixture.Usage) {
+	b.Helper()
+	time.Sleep(8 * time.Second)
+	after := b.usage()
+	each := (after.Resident + after.Maps - before.Resident - before.Maps) / connections
+	b.Logf("%d connections cost %d bytes each: %+v, from %+v", connections, each, after, before)
+	if after.Descriptors < connections || each > 12_000 {
+		b.Error("want them all open, at under 12 KB each")
 	}
 }
 
