@@ -2,19 +2,28 @@ package cluster
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
+	"net/http"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
+	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
+	"github.com/shunt-gateway/shunt/route"
 )
 
 const (
@@ -25,24 +34,101 @@ const (
 var scheme = runtime.NewScheme()
 
 func init() {
+	utilruntime.Must(metav1.AddMetaToScheme(scheme))
+	utilruntime.Must(coordinationv1.AddToScheme(scheme))
 	utilruntime.Must(corev1.AddToScheme(scheme))
 	utilruntime.Must(discoveryv1.AddToScheme(scheme))
 	utilruntime.Must(gatewayv1.Install(scheme))
 }
 
-func newClient(config *rest.Config) (client.WithWatch, error) {
-	c, err := client.NewWithWatch(unthrottled(config), client.Options{Scheme: scheme, FieldOwner: controller.Class})
-	if err != nil {
-		return nil, fmt.Errorf("make a Kubernetes client: %w", err)
-	}
-	return c, nil
+type object interface {
+	metav1.Object
+	runtime.Object
 }
 
-// unthrottled leaves rate limits to the API server's own fairness.
-func unthrottled(config *rest.Config) *rest.Config {
+// client makes requests by kind. The typed clients of client-go and controller-runtime would link every
+// API group of Kubernetes, which doubles the binary and so the pages that an agent keeps resident.
+type client struct{ rest *rest.RESTClient }
+
+func newClient(config *rest.Config) (client, error) {
 	config = rest.CopyConfig(config)
+	// Rate limits are left to the API server's own fairness.
 	config.QPS = -1
-	return config
+	config.UserAgent = rest.DefaultKubernetesUserAgent()
+	config.NegotiatedSerializer = serializer.NewCodecFactory(scheme).WithoutConversion()
+	c, err := rest.UnversionedRESTClientFor(config)
+	if err != nil {
+		return client{}, fmt.Errorf("make a Kubernetes client: %w", err)
+	}
+	return client{c}, nil
+}
+
+// request is for one object, or for all of the kind where the name or its namespace is empty.
+func (c client) request(verb string, k kind, name route.Name) *rest.Request {
+	r := c.rest.Verb(verb).AbsPath(k.apiPath()).NamespaceIfScoped(name.Namespace, name.Namespace != "").Resource(k.resource)
+	if name.Name != "" {
+		r.Name(name.Name)
+	}
+	if k.Group != gatewayv1.GroupName {
+		r.SetHeader("Accept", runtime.ContentTypeProtobuf+", "+runtime.ContentTypeJSON)
+	}
+	return r
+}
+
+// write is a request with a body of JSON, whatever contentType calls it.
+func (c client) write(verb string, k kind, name route.Name, contentType string, body any) *rest.Request {
+	return c.request(verb, k, name).Param("fieldManager", controller.Class).SetHeader("Content-Type", contentType).Body(encode(body))
+}
+
+func encode(value any) []byte {
+	text, err := json.Marshal(value)
+	if err != nil {
+		panic(fmt.Errorf("encode an API object: %w", err))
+	}
+	return text
+}
+
+func (c client) get(ctx context.Context, k kind, name route.Name, into object) error {
+	return c.request(http.MethodGet, k, name).Do(ctx).Into(into)
+}
+
+func (c client) create(ctx context.Context, k kind, o object) error {
+	return c.write(http.MethodPost, k, route.Name{Namespace: o.GetNamespace()}, runtime.ContentTypeJSON, o).Do(ctx).Error()
+}
+
+// update fails with a conflict if anyone has written since the object was read.
+func (c client) update(ctx context.Context, k kind, o object) error {
+	return c.write(http.MethodPut, k, nameOf(o), runtime.ContentTypeJSON, o).Do(ctx).Error()
+}
+
+func (c client) list(ctx context.Context, k kind, options metav1.ListOptions) (runtime.Object, error) {
+	return c.all(k, options, "PartialObjectMetadataList").Do(ctx).Get()
+}
+
+func (c client) watch(ctx context.Context, k kind, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return c.all(k, options, "PartialObjectMetadata").Watch(ctx)
+}
+
+func (c client) all(k kind, options metav1.ListOptions, metadataKind string) *rest.Request {
+	r := c.request(http.MethodGet, k, route.Name{}).SpecificallyVersionedParams(&options, runtime.NewParameterCodec(scheme), k.GroupVersion())
+	if k.onDemand {
+		as := ";as=" + metadataKind + ";g=meta.k8s.io;v=v1"
+		r.SetHeader("Accept", runtime.ContentTypeProtobuf+as+","+runtime.ContentTypeJSON+as)
+	}
+	return r
+}
+
+// discover returns an error that satisfies meta.IsNoMatchError if the cluster does not serve the kind.
+func (c client) discover(ctx context.Context, k kind) error {
+	var served metav1.APIResourceList
+	if err := c.rest.Get().AbsPath(k.apiPath()).Timeout(requestTimeout).Do(ctx).Into(&served); err != nil && !apierrors.IsNotFound(err) {
+		return err
+	}
+	if !slices.ContainsFunc(served.APIResources, func(r metav1.APIResource) bool { return r.Name == k.resource }) {
+		return &meta.NoKindMatchError{GroupKind: k.GroupKind(), SearchedVersions: []string{k.Version}}
+	}
+	return nil
 }
 
 // inParallel makes n requests, a few at a time, and returns the outcome of each.

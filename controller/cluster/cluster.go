@@ -42,10 +42,6 @@ func Run(ctx context.Context, config *rest.Config, options Options, apply func(*
 		return err
 	}
 	m := newMirror(options.AgentService)
-	elector, err := newElector(config, options, func(ctx context.Context) { newWriter(c, m, options.Log).run(ctx) })
-	if err != nil {
-		return err
-	}
 
 	watching, stopWatching := context.WithCancel(context.WithoutCancel(ctx))
 	var server sync.WaitGroup
@@ -62,9 +58,7 @@ func Run(ctx context.Context, config *rest.Config, options Options, apply func(*
 		return nil
 	case <-ready:
 	}
-	for ctx.Err() == nil {
-		elector.Run(ctx)
-	}
+	newElector(c, options).run(ctx, func(ctx context.Context) { newWriter(c, m, options.Log).run(ctx) })
 	if options.Pod != "" {
 		m.awaitRemoval(watching, options)
 	}

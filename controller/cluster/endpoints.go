@@ -76,14 +76,14 @@ func (w *writer) sliceWrites(v view, wanted []*corev1.Service) (writes []write) 
 		for _, want := range slicesFor(service, desired.Spec.Ports, agents) {
 			name := nameOf(want)
 			if have := existing[name]; have == nil || !equality.Semantic.DeepEqual(contentOf(have), contentOf(want)) {
-				writes = append(writes, write{keyOf(kindEndpointSlice, name), func(ctx context.Context) error { return w.apply(ctx, want) }})
+				writes = append(writes, write{keyOf(kindEndpointSlice, name), func(ctx context.Context) error { return w.apply(ctx, endpointSliceKind, want) }})
 			}
 			delete(existing, name)
 		}
 	}
 	for _, slice := range existing {
 		if isGatewaySlice(slice) {
-			writes = append(writes, w.deletion(slice))
+			writes = append(writes, w.deletion(endpointSliceKind, slice))
 		}
 	}
 	return writes

@@ -5,8 +5,8 @@ import (
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -34,7 +34,7 @@ func (w *writer) lintWrites(v view) (writes []write) {
 	for _, e := range w.lint.events {
 		if !e.sent {
 			writes = append(writes, write{controller.KeyOf(e.event), func(ctx context.Context) error {
-				err := w.record(ctx, e.event.DeepCopy())
+				err := w.record(ctx, e.event)
 				e.sent = err == nil
 				return err
 			}})
@@ -77,5 +77,8 @@ func warning(about corev1.ObjectReference, reason, message string) *corev1.Event
 }
 
 func (w *writer) record(ctx context.Context, event *corev1.Event) error {
-	return client.IgnoreAlreadyExists(w.client.Create(ctx, event))
+	if err := w.client.create(ctx, eventKind, event); !apierrors.IsAlreadyExists(err) {
+		return err
+	}
+	return nil
 }

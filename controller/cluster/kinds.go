@@ -2,14 +2,14 @@ package cluster
 
 import (
 	"maps"
+	"slices"
 	"strings"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -22,57 +22,71 @@ const (
 	kindConfigMap     = "ConfigMap"
 )
 
-// kind is a kind of object that translation reads.
+// kind is a kind of object in the API.
 type kind struct {
 	schema.GroupVersionKind
+	resource string
 	// optional kinds have a CRD that may be absent.
 	optional bool
 	// onDemand kinds are watched by their metadata, and an object is read only while something names it.
 	onDemand bool
 }
 
-// kinds is in the order in which statuses are written.
+var (
+	serviceKind       = coreKind(kindService, "services")
+	eventKind         = coreKind("Event", "events")
+	podKind           = coreKind("Pod", "pods")
+	endpointSliceKind = kind{GroupVersionKind: discoveryv1.SchemeGroupVersion.WithKind(kindEndpointSlice), resource: "endpointslices"}
+	leaseKind         = kind{GroupVersionKind: coordinationv1.SchemeGroupVersion.WithKind("Lease"), resource: "leases"}
+)
+
+// kinds are those that translation reads.
 var kinds = []kind{
-	{GroupVersionKind: gatewayKind("GatewayClass")},
-	{GroupVersionKind: gatewayKind("Gateway")},
-	{GroupVersionKind: gatewayKind("ListenerSet"), optional: true},
-	{GroupVersionKind: gatewayKind("BackendTLSPolicy"), optional: true},
-	{GroupVersionKind: gatewayKind("GRPCRoute"), optional: true},
-	{GroupVersionKind: gatewayKind("TLSRoute"), optional: true},
-	{GroupVersionKind: gatewayKind("TCPRoute"), optional: true},
-	{GroupVersionKind: gatewayKind("HTTPRoute")},
-	{GroupVersionKind: gatewayKind("ReferenceGrant"), optional: true},
-	{GroupVersionKind: discoveryv1.SchemeGroupVersion.WithKind(kindEndpointSlice)},
-	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindService)},
-	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind("Namespace")},
-	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindSecret), onDemand: true},
-	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindConfigMap), onDemand: true},
+	{GroupVersionKind: gatewayKind("GatewayClass"), resource: "gatewayclasses"},
+	{GroupVersionKind: gatewayKind("Gateway"), resource: "gateways"},
+	{GroupVersionKind: gatewayKind("ListenerSet"), resource: "listenersets", optional: true},
+	{GroupVersionKind: gatewayKind("BackendTLSPolicy"), resource: "backendtlspolicies", optional: true},
+	{GroupVersionKind: gatewayKind("GRPCRoute"), resource: "grpcroutes", optional: true},
+	{GroupVersionKind: gatewayKind("TLSRoute"), resource: "tlsroutes", optional: true},
+	{GroupVersionKind: gatewayKind("TCPRoute"), resource: "tcproutes", optional: true},
+	{GroupVersionKind: gatewayKind("HTTPRoute"), resource: "httproutes"},
+	{GroupVersionKind: gatewayKind("ReferenceGrant"), resource: "referencegrants", optional: true},
+	endpointSliceKind,
+	serviceKind,
+	coreKind("Namespace", "namespaces"),
+	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindSecret), resource: "secrets", onDemand: true},
+	{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(kindConfigMap), resource: "configmaps", onDemand: true},
+}
+
+func kindNamed(name string) kind {
+	return kinds[slices.IndexFunc(kinds, func(k kind) bool { return k.Kind == name })]
 }
 
 func gatewayKind(name string) schema.GroupVersionKind {
 	return schema.GroupVersion(gatewayv1.GroupVersion).WithKind(name)
 }
 
-func newObject[T runtime.Object](gvk schema.GroupVersionKind) T {
-	object, err := scheme.New(gvk)
+func coreKind(name, resource string) kind {
+	return kind{GroupVersionKind: corev1.SchemeGroupVersion.WithKind(name), resource: resource}
+}
+
+func (k kind) apiPath() string {
+	if k.Group == "" {
+		return "/api/" + k.Version
+	}
+	return "/apis/" + k.GroupVersion().String()
+}
+
+func (k kind) newObject() object {
+	o, err := scheme.New(k.GroupVersionKind)
 	if err != nil {
 		panic(err)
 	}
-	return object.(T)
-}
-
-func (k kind) newList() client.ObjectList {
-	gvk := k.GroupVersion().WithKind(k.Kind + "List")
-	if k.onDemand {
-		list := &metav1.PartialObjectMetadataList{}
-		list.SetGroupVersionKind(gvk)
-		return list
-	}
-	return newObject[client.ObjectList](gvk)
+	return o.(object)
 }
 
 // trim drops the bulk of an object's metadata. In a Secret's that can be a copy of its data.
-func trim(object client.Object) {
+func trim(object metav1.Object) {
 	object.SetManagedFields(nil)
 	if service, ok := object.(*corev1.Service); ok && isGatewayService(service) {
 		return

@@ -6,8 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shunt-gateway/shunt/controller"
 	"github.com/shunt-gateway/shunt/route"
@@ -70,15 +70,19 @@ func newMirror(agentService route.Name) *mirror {
 	}
 }
 
-func nameOf(object client.Object) route.Name {
+func nameOf(object metav1.Object) route.Name {
 	return route.Name{Namespace: object.GetNamespace(), Name: object.GetName()}
+}
+
+func nameIn(key controller.Key) route.Name {
+	return route.Name{Namespace: key.Namespace, Name: key.Name}
 }
 
 func keyOf(kind string, name route.Name) controller.Key {
 	return controller.Key{Kind: kind, Namespace: name.Namespace, Name: name.Name}
 }
 
-func (m *mirror) set(k kind, object client.Object) {
+func (m *mirror) set(k kind, object metav1.Object) {
 	trim(object)
 	name := nameOf(object)
 	r := &record{uid: object.GetUID(), version: object.GetResourceVersion(), kept: m.keep(object)}
@@ -112,7 +116,7 @@ func (m *mirror) advance() uint64 {
 	return m.revision
 }
 
-func (m *mirror) keep(object client.Object) any {
+func (m *mirror) keep(object metav1.Object) any {
 	switch o := object.(type) {
 	case *corev1.Service:
 		if isGatewayService(o) {
@@ -158,14 +162,14 @@ func (s kindStore) Add(object any) error { return s.Update(object) }
 func (s kindStore) Update(object any) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set(s.kind, object.(client.Object))
+	s.set(s.kind, object.(metav1.Object))
 	return nil
 }
 
 func (s kindStore) Delete(object any) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.delete(s.kind, nameOf(object.(client.Object)))
+	s.delete(s.kind, nameOf(object.(metav1.Object)))
 	return nil
 }
 
@@ -179,8 +183,8 @@ func (s kindStore) Replace(objects []any, _ string) error {
 	}
 	gone := maps.Clone(s.records[s.kind.Kind])
 	for _, object := range objects {
-		s.set(s.kind, object.(client.Object))
-		delete(gone, nameOf(object.(client.Object)))
+		s.set(s.kind, object.(metav1.Object))
+		delete(gone, nameOf(object.(metav1.Object)))
 	}
 	for name := range gone {
 		s.delete(s.kind, name)

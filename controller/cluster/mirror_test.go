@@ -11,7 +11,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -28,8 +27,7 @@ func emptyMirror() *mirror {
 }
 
 func relist(m *mirror, name string, objects ...any) {
-	at := slices.IndexFunc(kinds, func(k kind) bool { return k.Kind == name })
-	_ = kindStore{m, kinds[at]}.Replace(objects, "")
+	_ = kindStore{m, kindNamed(name)}.Replace(objects, "")
 }
 
 func named(name, version string) metav1.ObjectMeta {
@@ -50,13 +48,12 @@ func addGateway(m *mirror) {
 
 // secretReader notes what is read from it.
 type secretReader struct {
-	client.Reader
 	mu   sync.Mutex
 	read []string
 	err  error
 }
 
-func (r *secretReader) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {
+func (r *secretReader) get(_ context.Context, _ kind, key route.Name, object object) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.read = append(r.read, key.Name)
@@ -101,7 +98,7 @@ func TestNoStatusIsWrittenFromAnOlderTranslation(t *testing.T) {
 		m.publish(next)
 	}
 	writesGateway := func() bool {
-		return slices.ContainsFunc(newWriter(nil, m, nil).statusWrites(m.view()), func(w write) bool { return w.key.Kind == "Gateway" })
+		return slices.ContainsFunc(newWriter(client{}, m, nil).statusWrites(m.view()), func(w write) bool { return w.key.Kind == "Gateway" })
 	}
 	translate()
 	relist(m, "Gateway", &gatewayv1.Gateway{ObjectMeta: named("web", "2"), Spec: gatewayv1.GatewaySpec{GatewayClassName: "shunt"}})

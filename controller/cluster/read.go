@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -8,9 +9,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shunt-gateway/shunt/controller"
 )
@@ -54,14 +55,17 @@ func Read(ctx context.Context, config *rest.Config) (*controller.Result, error) 
 func load(options controller.Options, objects []runtime.Object) *controller.Translator {
 	translator := controller.NewTranslator(options)
 	for _, object := range objects {
-		translator.Set(object.(client.Object))
+		translator.Set(object.(metav1.Object))
 	}
 	return translator
 }
 
-func (k kind) list(ctx context.Context, c client.Reader) ([]runtime.Object, error) {
-	list := k.newList()
-	switch err := c.List(ctx, list); {
+func (k kind) list(ctx context.Context, c client) ([]runtime.Object, error) {
+	list, err := c.list(ctx, k, metav1.ListOptions{})
+	if apierrors.IsNotFound(err) {
+		err = cmp.Or(c.discover(ctx, k), err)
+	}
+	switch {
 	case meta.IsNoMatchError(err) && k.optional:
 		return nil, nil
 	case meta.IsNoMatchError(err):

@@ -5,12 +5,13 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
+	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/equality"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shunt-gateway/shunt/controller"
 	"github.com/shunt-gateway/shunt/route"
@@ -26,7 +27,7 @@ func isGatewayService(service *corev1.Service) bool {
 }
 
 // keptOf returns the objects of one kind that the mirror has kept whole.
-func keptOf[T client.Object](v view, kind string) map[route.Name]T {
+func keptOf[T object](v view, kind string) map[route.Name]T {
 	objects := map[route.Name]T{}
 	for name, r := range v.records[kind] {
 		if object, ok := r.kept.(T); ok {
@@ -39,7 +40,7 @@ func keptOf[T client.Object](v view, kind string) map[route.Name]T {
 func (w *writer) serviceWrites(v view, wanted []*corev1.Service) (writes []write) {
 	existing := keptOf[*corev1.Service](v, kindService)
 	for _, want := range wanted {
-		want.SetGroupVersionKind(corev1.SchemeGroupVersion.WithKind(kindService))
+		want.SetGroupVersionKind(serviceKind.GroupVersionKind)
 		metav1.SetMetaDataAnnotation(&want.ObjectMeta, appliedAnnotation, digest(want))
 		name := nameOf(want)
 		if r := v.records[kindService][name]; (r == nil || v.covers(r)) && !satisfies(existing[name], want) {
@@ -49,7 +50,7 @@ func (w *writer) serviceWrites(v view, wanted []*corev1.Service) (writes []write
 	}
 	for name, service := range existing {
 		if v.covers(v.records[kindService][name]) && service.DeletionTimestamp == nil {
-			writes = append(writes, w.deletion(service))
+			writes = append(writes, w.deletion(serviceKind, service))
 		}
 	}
 	return writes
@@ -77,7 +78,7 @@ func satisfies(have, want *corev1.Service) bool {
 func (w *writer) applyService(ctx context.Context, service *corev1.Service) error {
 	owner := service.OwnerReferences[0]
 	gateway := corev1.ObjectReference{APIVersion: owner.APIVersion, Kind: owner.Kind, Namespace: service.Namespace, Name: owner.Name, UID: owner.UID}
-	err := w.apply(ctx, service)
+	err := w.apply(ctx, serviceKind, service)
 	if err != nil {
 		_ = w.record(ctx, warning(gateway, "ServiceRefused", err.Error())) // the first error is the one to report
 	}
@@ -85,17 +86,14 @@ func (w *writer) applyService(ctx context.Context, service *corev1.Service) erro
 }
 
 // apply sets the fields that the object has, and removes those that an earlier apply had set.
-func (w *writer) apply(ctx context.Context, object client.Object) error {
-	patch, err := json.Marshal(object)
-	if err != nil {
-		return err
-	}
-	return w.client.Patch(ctx, object, client.RawPatch(types.ApplyPatchType, patch), client.ForceOwnership)
+func (w *writer) apply(ctx context.Context, k kind, o object) error {
+	return w.client.write(http.MethodPatch, k, nameOf(o), string(types.ApplyPatchType), o).Param("force", "true").Do(ctx).Error()
 }
 
-func (w *writer) deletion(object client.Object) write {
-	return write{controller.KeyOf(object), func(ctx context.Context) error {
-		return w.client.Delete(ctx, object, client.Preconditions{UID: new(object.GetUID())})
+func (w *writer) deletion(k kind, o object) write {
+	return write{controller.KeyOf(o), func(ctx context.Context) error {
+		options := metav1.NewPreconditionDeleteOptions(string(o.GetUID()))
+		return w.client.write(http.MethodDelete, k, nameOf(o), runtime.ContentTypeJSON, options).Do(ctx).Error()
 	}}
 }
 

@@ -2,7 +2,7 @@ package cluster
 
 import (
 	"context"
-	"encoding/json"
+	"net/http"
 	"reflect"
 	"slices"
 	"strings"
@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -19,7 +18,7 @@ import (
 
 // statusOf returns a copy of the status, or nil. It holds neither the rest of the object nor, for the
 // numerous routes, the spare capacity that decoding leaves in lists.
-func statusOf(object client.Object) any {
+func statusOf(object metav1.Object) any {
 	switch o := object.(type) {
 	case *gatewayv1.GatewayClass:
 		return o.Status
@@ -56,17 +55,11 @@ func (w *writer) statusWrites(v view) (writes []write) {
 
 // replaceStatus fails with a conflict if anyone has written since the version that status was merged with.
 func (w *writer) replaceStatus(ctx context.Context, k kind, key controller.Key, version string, status any) error {
-	patch, err := json.Marshal([]map[string]any{
+	patch := []map[string]any{
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": version},
 		{"op": "add", "path": "/status", "value": status},
-	})
-	if err != nil {
-		return err
 	}
-	object := newObject[client.Object](k.GroupVersionKind)
-	object.SetNamespace(key.Namespace)
-	object.SetName(key.Name)
-	return w.client.Status().Patch(ctx, object, client.RawPatch(types.JSONPatchType, patch))
+	return w.client.write(http.MethodPatch, k, nameIn(key), string(types.JSONPatchType), patch).SubResource("status").Do(ctx).Error()
 }
 
 // mergeStatus returns the status that an object should have, or nil if that is not for Shunt to say.

@@ -4,20 +4,21 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"time"
 
-	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shunt-gateway/shunt/controller"
 	"github.com/shunt-gateway/shunt/route"
 )
 
+type reader interface {
+	get(ctx context.Context, k kind, name route.Name, into object) error
+}
+
 // serve applies a table after each change, and closes ready after the first. It never waits for more
 // changes: those that come while it is busy make one table together.
-func (m *mirror) serve(ctx context.Context, c client.Reader, log *slog.Logger, apply func(*route.Table), ready chan<- struct{}) {
+func (m *mirror) serve(ctx context.Context, c reader, log *slog.Logger, apply func(*route.Table), ready chan<- struct{}) {
 	var applied *route.Table
 	for {
 		select {
@@ -43,8 +44,6 @@ func (m *mirror) serve(ctx context.Context, c client.Reader, log *slog.Logger, a
 		m.publish(next)
 		if applied == nil {
 			close(ready)
-			// The first lists leave several times more garbage than the agent keeps.
-			debug.FreeOSMemory()
 		}
 		applied = next.Table
 	}
@@ -65,7 +64,7 @@ func (m *mirror) publish(next translation) {
 
 // translate reads the Secrets and ConfigMaps that turn out to be needed, and then goes again. Its
 // translation is usable even with an error.
-func (m *mirror) translate(ctx context.Context, c client.Reader) (translation, error) {
+func (m *mirror) translate(ctx context.Context, c reader) (translation, error) {
 	var err error
 	for {
 		m.mu.Lock()
@@ -111,18 +110,19 @@ func (m *mirror) want(keys []controller.Key) (outdated []controller.Key, version
 
 // versionOf is empty if the object does not exist.
 func (m *mirror) versionOf(key controller.Key) string {
-	if r := m.records[key.Kind][route.Name{Namespace: key.Namespace, Name: key.Name}]; r != nil {
+	if r := m.records[key.Kind][nameIn(key)]; r != nil {
 		return r.version
 	}
 	return ""
 }
 
 // fetch reads Secrets and ConfigMaps, and gives an object or an error for each key.
-func fetch(ctx context.Context, c client.Reader, keys []controller.Key) ([]client.Object, []error) {
-	objects := make([]client.Object, len(keys))
+func fetch(ctx context.Context, c reader, keys []controller.Key) ([]object, []error) {
+	objects := make([]object, len(keys))
 	return objects, inParallel(ctx, len(keys), func(ctx context.Context, i int) error {
-		objects[i] = newObject[client.Object](corev1.SchemeGroupVersion.WithKind(keys[i].Kind))
-		if err := c.Get(ctx, client.ObjectKey{Namespace: keys[i].Namespace, Name: keys[i].Name}, objects[i]); err != nil {
+		k := kindNamed(keys[i].Kind)
+		objects[i] = k.newObject()
+		if err := c.get(ctx, k, nameIn(keys[i]), objects[i]); err != nil {
 			return fmt.Errorf("read %s: %w", keys[i], err)
 		}
 		return nil

@@ -11,7 +11,6 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	toolscache "k8s.io/client-go/tools/cache"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 )
 
 const (
@@ -21,17 +20,16 @@ const (
 )
 
 // follow keeps one kind in the mirror up to date until ctx ends.
-func (s kindStore) follow(ctx context.Context, c client.WithWatch, log *slog.Logger) {
-	if !s.awaitCRD(ctx, c.RESTMapper(), log) {
+func (s kindStore) follow(ctx context.Context, c client, log *slog.Logger) {
+	if !s.awaitCRD(ctx, c, log) {
 		return
 	}
 	source := &toolscache.ListWatch{
 		ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-			list := s.kind.newList()
-			return list, c.List(ctx, list, &client.ListOptions{Raw: &options, Limit: options.Limit, Continue: options.Continue})
+			return c.list(ctx, s.kind, options)
 		},
 		WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-			return c.Watch(ctx, s.kind.newList(), &client.ListOptions{Raw: &options})
+			return c.watch(ctx, s.kind, options)
 		},
 	}
 	toolscache.NewReflectorWithOptions(plainList{source}, nil, s, toolscache.ReflectorOptions{
@@ -49,9 +47,9 @@ type plainList struct{ *toolscache.ListWatch }
 func (plainList) IsWatchListSemanticsUnSupported() bool { return true }
 
 // awaitCRD returns true once the cluster serves the kind. Until then an optional kind counts as empty.
-func (s kindStore) awaitCRD(ctx context.Context, mapper meta.RESTMapper, log *slog.Logger) bool {
+func (s kindStore) awaitCRD(ctx context.Context, c client, log *slog.Logger) bool {
 	for reported := ""; ; {
-		_, err := mapper.RESTMapping(s.kind.GroupKind(), s.kind.Version)
+		err := c.discover(ctx, s.kind)
 		if err == nil {
 			return true
 		}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	"github.com/shunt-gateway/shunt/controller"
 )
@@ -30,14 +29,14 @@ type write struct {
 
 // writer does the elected agent's work for one term.
 type writer struct {
-	client client.Client
+	client client
 	mirror *mirror
 	log    *slog.Logger
 	paused map[controller.Key]time.Time
 	lint   lintEvents
 }
 
-func newWriter(c client.Client, m *mirror, log *slog.Logger) *writer {
+func newWriter(c client, m *mirror, log *slog.Logger) *writer {
 	return &writer{client: c, mirror: m, log: log, paused: map[controller.Key]time.Time{}}
 }
 
