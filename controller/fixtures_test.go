@@ -7,6 +7,8 @@ import (
 	"crypto/x509"
 	"encoding/base64"
 	"encoding/pem"
+	"errors"
+	"flag"
 	"net/url"
 	"os"
 	"strconv"
@@ -22,6 +24,12 @@ import (
 	"k8s.io/client-go/util/keyutil"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
+
+// Properties are checked on a fixed sequence of inputs, unless flags ask for others.
+func TestMain(m *testing.M) {
+	must(0, errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.nofailfile", "true")))
+	m.Run()
+}
 
 func must[T any](value T, err error) T {
 	if err != nil {

@@ -42,6 +42,8 @@ type routeState struct {
 	builds []*build
 	// orphaned lists references to parents that are in none of the files.
 	orphaned problems
+	// retired is the Translator's note that the state has been replaced. Results do not read it.
+	retired bool
 }
 
 type attachment struct {
@@ -49,26 +51,56 @@ type attachment struct {
 	listener *listener
 }
 
-func (t *Translator) updateRoutes() {
-	arrivals := slices.DeleteFunc(t.arrivals, func(spec *routeSpec) bool { return !t.current(spec) })
-	slices.SortFunc(arrivals, func(a, b *routeSpec) int { return a.compareAge(b.identity) })
-	next := make([]*routeState, 0, len(t.routes)+len(arrivals))
-	rest := t.routes
-	for _, spec := range arrivals {
-		at, _ := slices.BinarySearchFunc(rest, spec, func(s *routeState, spec *routeSpec) int {
-			return s.spec.compareAge(spec.identity)
-		})
-		next = append(t.refresh(next, rest[:at]), t.bind(spec, nil))
-		rest = rest[at:]
+func compareStates(a, b *routeState) int { return a.spec.compareAge(b.spec.identity) }
+
+// updateRoutes takes the routes whose services have changed. It searches the others only after a wide change.
+func (t *Translator) updateRoutes(suspects []*routeState) (change delta[*routeState]) {
+	retire := func(state *routeState) {
+		state.retired = true
+		change.remove(state)
 	}
-	t.routes, t.arrivals = t.refresh(next, rest), nil
-	for _, state := range t.routes {
-		for _, b := range state.builds {
-			for _, s := range b.services {
-				s.usedIn = t.round
-			}
+	for _, spec := range t.store.routes.gone {
+		if at, found := slices.BinarySearchFunc(t.routes, &routeState{spec: spec}, compareStates); found && t.routes[at].spec == spec {
+			retire(t.routes[at])
 		}
 	}
+	for _, spec := range t.store.routes.added {
+		if t.current(spec) {
+			change.add(t.bind(spec, nil))
+		}
+	}
+	if t.store.changed.wide {
+		suspects = t.routes
+	}
+	for _, state := range suspects {
+		if !state.retired && (t.store.changed.hasAny(state.reads) || slices.ContainsFunc(state.builds, t.stale)) {
+			retire(state)
+			change.add(t.bind(state.spec, state.builds))
+		}
+	}
+	if change.empty() {
+		return change
+	}
+	slices.SortFunc(change.gone, compareStates)
+	slices.SortFunc(change.added, compareStates)
+	t.routes = change.apply(t.routes, compareStates)
+	for _, state := range change.added {
+		t.routeDigests += state.digest()
+		state.useServices()
+	}
+	for _, state := range change.gone {
+		t.routeDigests -= state.digest()
+		t.leaveServices(state)
+	}
+	return change
+}
+
+// digest is the route's part in the table's version.
+func (state *routeState) digest() uint64 {
+	if len(state.parents) == 0 {
+		return 0
+	}
+	return state.spec.digest
 }
 
 func (t *Translator) current(spec *routeSpec) bool {
@@ -76,23 +108,9 @@ func (t *Translator) current(spec *routeSpec) bool {
 	return e != nil && e.value == spec
 }
 
-// refresh appends the routes that still exist, bringing each up to date.
-func (t *Translator) refresh(next, states []*routeState) []*routeState {
-	for _, state := range states {
-		switch {
-		case !t.store.changed.hasAny(state.reads) && !slices.ContainsFunc(state.builds, t.stale):
-			next = append(next, state)
-		case t.current(state.spec):
-			next = append(next, t.bind(state.spec, state.builds))
-		}
-	}
-	return next
-}
-
 // bind attaches a route to its parents, keeping those of its earlier builds that still hold.
 func (t *Translator) bind(spec *routeSpec, earlier []*build) *routeState {
 	r, state := t.reader(), &routeState{spec: spec}
-	r.dependOn(spec.key)
 	t.findParents(r, state)
 	state.reads = r.reads
 	for i := range state.parents {

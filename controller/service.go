@@ -3,7 +3,6 @@ package controller
 import (
 	"cmp"
 	"crypto/tls"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -72,25 +71,12 @@ type service struct {
 	security *security
 
 	// The rest is the Translator's bookkeeping, which Results do not read.
+	key      serviceKey
 	reads    []topic
-	wanted   []Key
-	usedIn   uint64
 	replaced bool
-}
-
-func (t *Translator) updateServices() {
-	for key, old := range t.services {
-		if !t.store.changed.hasAny(old.reads) {
-			continue
-		}
-		s := t.newService(key)
-		s.reuse(old)
-		if s.served == old.served && reflect.DeepEqual(s.problem, old.problem) && reflect.DeepEqual(s.policies, old.policies) {
-			old.reads, old.wanted = s.reads, s.wanted
-		} else {
-			t.services[key], old.replaced = s, true
-		}
-	}
+	// users has the routes that use the service, uses of them, and some that have retired since.
+	users []*routeState
+	uses  int
 }
 
 // reuse keeps the addresses of what has not changed, and with them the proxy's pooled connections.
@@ -104,19 +90,14 @@ func (s *service) reuse(old *service) {
 	}
 }
 
-func (t *Translator) service(key serviceKey) *service {
-	s := t.services[key]
-	if s == nil {
-		s = t.newService(key)
-		t.services[key] = s
-	}
-	return s
-}
-
 func (t *Translator) newService(key serviceKey) *service {
-	r, s := t.reader(), &service{}
+	r, s := t.reader(), &service{key: key}
 	s.served, s.problem = t.resolve(r, key, s)
-	s.reads, s.wanted = r.reads, r.wanted
+	if s.reads = r.reads; len(r.wanted) > 0 {
+		t.wantedByService[key] = r.wanted
+	} else {
+		delete(t.wantedByService, key)
+	}
 	return s
 }
 

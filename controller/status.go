@@ -80,7 +80,7 @@ func (r *Result) Statuses() *Statuses {
 			all.Routes[state.spec.key] = r.routeStatus(state)
 		}
 		for _, a := range state.attachments {
-			if _, lost := r.displaced[claim{state.spec, a.listener}]; state.spec.anyValid && !lost {
+			if _, lost := r.displaced[claim{state.spec.key, a.listener}]; state.spec.anyValid && !lost {
 				attached[a.listener]++
 			}
 		}
@@ -120,7 +120,7 @@ func (r *Result) whyDetached(state *routeState, bound *binding) *Problem {
 	var holder Key
 	for _, l := range bound.listeners {
 		var lost bool
-		if holder, lost = r.displaced[claim{state.spec, l}]; !lost {
+		if holder, lost = r.displaced[claim{state.spec.key, l}]; !lost {
 			return nil
 		}
 	}

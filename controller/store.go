@@ -3,6 +3,8 @@ package controller
 import (
 	"hash/maphash"
 	"slices"
+
+	"github.com/shunt-gateway/shunt/route"
 )
 
 // A topic is the hash of an object's or a group's Key. A collision only costs needless work.
@@ -12,13 +14,36 @@ var topicSeed = maphash.MakeSeed()
 
 func topicOf(key Key) topic { return topic(maphash.Comparable(topicSeed, key)) }
 
-type topicSet map[topic]struct{}
+type topicSet struct {
+	topics map[topic]struct{}
+	// filter has a bit for the low byte of each topic, which spares nearly every lookup in a small set.
+	filter [4]uint64
+	// services names the Services among the topics, or whose EndpointSlices are. What reads those is found
+	// by name; wide is set by any other topic, whose readers have to be searched for.
+	services map[route.Name]struct{}
+	wide     bool
+}
 
-func (s topicSet) add(key Key) { s[topicOf(key)] = struct{}{} }
+func (s *topicSet) add(key Key) {
+	if s.topics == nil {
+		s.topics, s.services = map[topic]struct{}{}, map[route.Name]struct{}{}
+	}
+	t := topicOf(key)
+	if key.Kind == kindService || key.Kind == kindEndpointSlice {
+		s.services[key.name()] = struct{}{}
+	} else {
+		s.wide = true
+	}
+	s.topics[t] = struct{}{}
+	s.filter[t/64%4] |= 1 << (t % 64)
+}
 
-func (s topicSet) hasAny(topics []topic) bool {
+func (s *topicSet) hasAny(topics []topic) bool {
 	for _, t := range topics {
-		if _, ok := s[t]; ok {
+		if s.filter[t/64%4]&(1<<(t%64)) == 0 {
+			continue
+		}
+		if _, ok := s.topics[t]; ok {
 			return true
 		}
 	}
@@ -40,12 +65,14 @@ type store struct {
 	// groups are in order of age.
 	groups  map[Key][]*entry
 	changed topicSet
+	// routes are not among the changed topics: nothing reads one, so they are followed one by one.
+	routes delta[*routeSpec]
 	// policyDigests is the sum over ReferenceGrants and BackendTLSPolicies.
 	policyDigests uint64
 }
 
 func newStore() *store {
-	return &store{entries: map[Key]*entry{}, groups: map[Key][]*entry{}, changed: topicSet{}}
+	return &store{entries: map[Key]*entry{}, groups: map[Key][]*entry{}}
 }
 
 // put reports whether the entry differs from the one that it would replace.
@@ -61,7 +88,7 @@ func (s *store) put(e *entry) bool {
 		}
 	}
 	s.policyDigests += e.policyDigest()
-	s.touch(e)
+	s.touch(e, s.routes.add)
 	return true
 }
 
@@ -80,11 +107,15 @@ func (s *store) delete(key Key) bool {
 		}
 	}
 	s.policyDigests -= e.policyDigest()
-	s.touch(e)
+	s.touch(e, s.routes.remove)
 	return true
 }
 
-func (s *store) touch(e *entry) {
+func (s *store) touch(e *entry, noteRoute func(*routeSpec)) {
+	if spec := valueOf[routeSpec](e); spec != nil {
+		noteRoute(spec)
+		return
+	}
 	s.changed.add(e.key)
 	for _, group := range e.groups {
 		s.changed.add(group)

@@ -8,7 +8,8 @@
 //	route     the listeners that a route attaches to, and its rules with their services
 //
 // Only results that read a changed object are made again. When an EndpointSlice changes, one service
-// is rebuilt, then the routes that use it, and every other *route.Route keeps its address.
+// is rebuilt, then the routes that use it, and every other *route.Route keeps its address. A change to
+// a route or a Service looks at no other route, and only copies the lists that hold it.
 package controller
 
 import (
@@ -51,14 +52,19 @@ type Options struct {
 type Translator struct {
 	options Options
 	store   *store
-	round   uint64
 
 	// gateways and routes are in order of age, and are replaced, never modified: Results share them.
 	gateways []*gateway
 	routes   []*routeState
 	parents  map[Key]*parent
-	services map[serviceKey]*service
-	arrivals []*routeSpec
+	services map[route.Name][]*service
+	// unused holds the services that may have lost their last route in this translation.
+	unused []*service
+	// wantedByService has the few services that read Secrets or ConfigMaps.
+	wantedByService map[serviceKey][]Key
+	attached        attachments
+	// routeDigests is the sum over the routes that have a parent.
+	routeDigests uint64
 	// holders has the Gateway that each target port was last bound for.
 	holders map[int32]Key
 	last    *Result
@@ -67,11 +73,13 @@ type Translator struct {
 // NewTranslator returns a Translator with no objects.
 func NewTranslator(options Options) *Translator {
 	return &Translator{
-		options:  options,
-		store:    newStore(),
-		parents:  map[Key]*parent{},
-		services: map[serviceKey]*service{},
-		last:     &Result{},
+		options:         options,
+		store:           newStore(),
+		parents:         map[Key]*parent{},
+		services:        map[route.Name][]*service{},
+		wantedByService: map[serviceKey][]Key{},
+		attached:        attachments{byListener: map[*listener][]route.Attachment{}},
+		last:            &Result{},
 	}
 }
 
@@ -81,13 +89,7 @@ func (t *Translator) Set(object metav1.Object) bool { return t.Put(Prepare(objec
 
 // Put is the second half of Set, for callers that Prepare many objects at once.
 func (t *Translator) Put(object Prepared) bool {
-	if object.entry == nil || !t.store.put(object.entry) {
-		return false
-	}
-	if spec := valueOf[routeSpec](object.entry); spec != nil {
-		t.arrivals = append(t.arrivals, spec)
-	}
-	return true
+	return object.entry != nil && t.store.put(object.entry)
 }
 
 // Delete removes an object and reports whether it was there.
@@ -97,27 +99,23 @@ func (t *Translator) Delete(key Key) bool { return t.store.delete(key) }
 // nothing in use, the Result has the same Table as the last.
 func (t *Translator) Translate() *Result {
 	gateways := t.gateways
-	t.round++
 	t.updateGateways()
-	t.updateServices()
-	t.updateRoutes()
-	t.store.changed = topicSet{}
+	change := t.updateRoutes(t.updateServices())
+	t.attached.update(change, t.routes)
+	t.dropUnusedServices()
+	t.store.changed, t.store.routes = topicSet{}, delta[*routeSpec]{}
 
-	r := &Result{Table: t.last.Table, classes: t.classes(), sites: t.last.sites, routes: t.routes, displaced: t.last.displaced}
+	r := &Result{Table: t.last.Table, classes: t.classes(), sites: t.last.sites, routes: t.routes, displaced: t.attached.displaced}
 	version := t.version()
-	if r.Table == nil || r.Table.Version != version || !slices.Equal(t.gateways, gateways) || !slices.Equal(t.routes, t.last.routes) {
-		r.sites, r.displaced = t.place(), map[claim]Key{}
-		r.Table = route.Compile(version, r.ports(), t.last.Table)
+	if r.Table == nil || r.Table.Version != version || !slices.Equal(t.gateways, gateways) || !change.empty() {
+		r.sites = t.place()
+		r.Table = route.Compile(version, r.ports(t.attached.byListener), t.last.Table)
 	}
 	for _, g := range t.gateways {
 		r.wanted = append(r.wanted, g.wanted...)
 	}
-	for key, s := range t.services {
-		if s.usedIn == t.round {
-			r.wanted = append(r.wanted, s.wanted...)
-		} else {
-			delete(t.services, key)
-		}
+	for _, wanted := range t.wantedByService {
+		r.wanted = append(r.wanted, wanted...)
 	}
 	t.last = r
 	return r
@@ -126,14 +124,9 @@ func (t *Translator) Translate() *Result {
 // version sums the digests of the Gateway API objects in use. Services, endpoints and Secrets are left
 // out, so that it holds still while pods come and go, and can be computed without reading them.
 func (t *Translator) version() string {
-	sum := t.store.policyDigests
+	sum := t.store.policyDigests + t.routeDigests
 	for _, p := range t.parents {
 		sum += p.digest
-	}
-	for _, r := range t.routes {
-		if len(r.parents) > 0 {
-			sum += r.spec.digest
-		}
 	}
 	return fmt.Sprintf("%016x", sum)
 }

@@ -2,7 +2,6 @@ package controller
 
 import (
 	"crypto/tls"
-	"fmt"
 	"maps"
 	"net"
 	"slices"
@@ -218,54 +217,5 @@ func TestInspectAssumesWhatIsLeftOut(t *testing.T) {
 	result := loaded(Options{Standalone: true, Inspect: true, AssumeServices: true}, objects).Translate()
 	if problems := result.Problems(); len(problems) > 0 || firstService(routeNamed(t, result.Table, "end")) == nil {
 		t.Errorf("problems = %v, want none and a route with its backend", problems)
-	}
-}
-
-// manyRoutes returns the canary scenario and n more routes, each with its own Service.
-func manyRoutes(b *testing.B, n int, ownHostnames bool) (objects []metav1.Object) {
-	_, base := scenario("canary")
-	for i := range n {
-		name := fmt.Sprint("app-", i)
-		objects = append(objects,
-			edit(b, base, "v1", func(s *corev1.Service) { s.Name = name }),
-			edit(b, base, "v1", func(s *discoveryv1.EndpointSlice) { s.Name, s.Labels[discoveryv1.LabelServiceName] = name, name }),
-			edit(b, base, "app", func(r *gatewayv1.HTTPRoute) {
-				r.Name, r.Spec.Rules = name, r.Spec.Rules[1:2]
-				r.Spec.Rules[0].BackendRefs[0].Name = gatewayv1.ObjectName(name)
-				r.Spec.Rules[0].Matches = []gatewayv1.HTTPRouteMatch{{Path: &gatewayv1.HTTPPathMatch{Value: new("/" + name)}}}
-				if ownHostnames {
-					r.Spec.Hostnames = []gatewayv1.Hostname{gatewayv1.Hostname(name + ".example.com")}
-				}
-			}))
-	}
-	return append(objects, base...)
-}
-
-func BenchmarkTranslate(b *testing.B) {
-	options := Options{Standalone: true}
-	for _, n := range []int{5_000, 50_000} {
-		for _, ownHostnames := range []bool{true, false} {
-			b.Run(fmt.Sprintf("routes=%d/ownHostnames=%t", n, ownHostnames), func(b *testing.B) {
-				objects := manyRoutes(b, n, ownHostnames)
-				b.Run("everything", func(b *testing.B) {
-					for b.Loop() {
-						loaded(options, objects).Translate()
-					}
-				})
-				translator := loaded(options, objects)
-				result := translator.Translate()
-				b.Run("one weight", func(b *testing.B) {
-					for weight := int32(0); b.Loop(); weight++ {
-						translator.Set(edit(b, objects, "app-7", func(r *gatewayv1.HTTPRoute) { r.Spec.Rules[0].BackendRefs[0].Weight = new(weight) }))
-						translator.Translate()
-					}
-				})
-				b.Run("statuses", func(b *testing.B) {
-					for b.Loop() {
-						result.Statuses()
-					}
-				})
-			})
-		}
 	}
 }

@@ -124,7 +124,7 @@ func (h *Host) whyOutranked(loser, winner *Candidate) string {
 // waits reports whether the loser would be merged before the winner if each headed its route.
 func waits(loser, winner *Candidate) bool {
 	return cmp.Or(winner.Match.conditions()-loser.Match.conditions(), comparePaths(loser, winner),
-		compareAge(loser.Rule.Route, winner.Rule.Route)) < 0
+		CompareAge(loser.Rule.Route, winner.Rule.Route)) < 0
 }
 
 func whyEarlier(loser, winner *Candidate) string {

@@ -68,19 +68,22 @@ type FlatPath struct {
 	// for this path alone, and nil if it is Below.
 	Exact, Below []*Candidate
 
+	ranked    []Candidate
 	node      *node
 	inherited []*Candidate
 	limit     int
 }
 
 // Flatten returns the root of the host's tree. Lists are cut after limit candidates.
-func (h *Host) Flatten(limit int) FlatPath { return flatten(&h.root, nil, limit) }
+func (h *Host) Flatten(limit int) FlatPath {
+	return FlatPath{ranked: h.ranked, limit: limit}.descend(&h.root)
+}
 
 // Children yields each child with its segment.
 func (f FlatPath) Children() iter.Seq2[string, FlatPath] {
 	return func(yield func(string, FlatPath) bool) {
-		for segment, child := range f.node.children {
-			if !yield(segment, flatten(child, f.inherited, f.limit)) {
+		for i := range f.node.children {
+			if child := &f.node.children[i]; !yield(child.segment, f.descend(child)) {
 				return
 			}
 		}
@@ -90,29 +93,30 @@ func (f FlatPath) Children() iter.Seq2[string, FlatPath] {
 // Len is the number of children.
 func (f FlatPath) Len() int { return len(f.node.children) }
 
-func flatten(n *node, inherited []*Candidate, limit int) FlatPath {
-	f := FlatPath{node: n, inherited: inherited, limit: limit}
+func (f FlatPath) descend(n *node) FlatPath {
+	f.node, f.Exact, f.Below = n, nil, nil
 	if len(n.below) > 0 {
-		f.Below = mergeRanked(inherited, n.below, limit)
+		f.Below = f.merge(n.below)
 		f.inherited = f.Below
 	}
 	if len(n.exact) > 0 {
-		f.Exact = mergeRanked(f.inherited, n.exact, limit)
+		f.Exact = f.merge(n.exact)
 	}
 	return f
 }
 
-// mergeRanked stops at the first candidate that always holds.
-func mergeRanked(a, b []*Candidate, limit int) (merged []*Candidate) {
-	for len(a)+len(b) > 0 && len(merged) < limit {
-		if len(a) == 0 || len(b) > 0 && b[0].rank < a[0].rank {
-			a, b = b, a
+// merge joins a node's candidates with the inherited ones, and stops at the first that always holds.
+func (f FlatPath) merge(own []int32) (merged []*Candidate) {
+	for inherited := f.inherited; len(inherited)+len(own) > 0 && len(merged) < f.limit; {
+		var c *Candidate
+		if len(inherited) == 0 || len(own) > 0 && int(own[0]) < inherited[0].rank {
+			c, own = &f.ranked[own[0]], own[1:]
+		} else {
+			c, inherited = inherited[0], inherited[1:]
 		}
-		merged = append(merged, a[0])
-		if m := a[0].Match; m.PathKind != PathRegexp && m.conditions() == 0 {
+		if merged = append(merged, c); c.Match.PathKind != PathRegexp && c.Match.conditions() == 0 {
 			break
 		}
-		a = a[1:]
 	}
 	return merged
 }

@@ -11,7 +11,6 @@ package route
 
 import (
 	"iter"
-	"slices"
 	"strings"
 )
 
@@ -24,77 +23,13 @@ type Host struct {
 	root   node
 }
 
+// node names candidates by their rank, so that hosts whose candidates rank alike can share a tree.
 type node struct {
-	children map[string]*node
-	// exact applies to a path that ends here, and below also to longer ones. Both are in rank order.
-	exact, below []*Candidate
-}
-
-// Compile indexes ports and makes them a table. It reuses the index of each hostname whose routes are
-// those of previous, which may be nil.
-func Compile(version string, ports []*Port, previous *Table) *Table {
-	type place struct {
-		gateway  Name
-		port     uint16
-		hostname string
-	}
-	old := map[place]hostIndex[*Host]{}
-	if previous != nil {
-		for _, p := range previous.Ports {
-			for _, l := range p.Listeners {
-				old[place{p.Gateway, p.Number, l.Hostname}] = l.hosts
-			}
-		}
-	}
-	for _, p := range ports {
-		p.listeners = make(hostIndex[*Listener], len(p.Listeners))
-		for _, l := range p.Listeners {
-			p.listeners[hostKey(l.Hostname)] = l
-			l.index(p.Precedence, old[place{p.Gateway, p.Number, l.Hostname}])
-		}
-	}
-	return &Table{Version: version, Ports: ports}
-}
-
-func (l *Listener) index(order Precedence, old hostIndex[*Host]) {
-	byHost := make(map[string][]*Route, len(old))
-	for _, a := range l.Routes {
-		names := a.Hostnames
-		if len(names) == 0 {
-			names = []string{l.Hostname}
-		}
-		for _, name := range names {
-			key := hostKey(name)
-			if routes := byHost[key]; len(routes) == 0 || routes[len(routes)-1] != a.Route {
-				byHost[key] = append(routes, a.Route)
-			}
-		}
-	}
-	l.hosts = make(hostIndex[*Host], len(byHost))
-	for key, routes := range byHost {
-		h := old[key]
-		if h == nil || h.order != order || !slices.Equal(h.routes, routes) {
-			h = newHost(key, routes, order)
-		}
-		l.hosts[key] = h
-	}
-}
-
-func newHost(key string, routes []*Route, order Precedence) *Host {
-	h := &Host{key: key, routes: routes, order: order, ranked: rank(routes, order)}
-	for i := range h.ranked {
-		c := &h.ranked[i]
-		n := &h.root
-		for segment := range segments(c.start()) {
-			n = n.child(segment)
-		}
-		if c.Match.PathKind == PathExact {
-			n.exact = append(n.exact, c)
-		} else {
-			n.below = append(n.below, c)
-		}
-	}
-	return h
+	segment string
+	// children are in order of segment.
+	children []node
+	// exact applies to a path that ends here, and below also to longer ones. Both are ascending.
+	exact, below []int32
 }
 
 // patternStart returns text that every path matching the regular expression starts with.
@@ -105,16 +40,20 @@ func (m *Match) patternStart() string {
 	return ""
 }
 
+// child returns nil if there is none. The library's search would copy a node for each comparison.
 func (n *node) child(segment string) *node {
-	c := n.children[segment]
-	if c == nil {
-		if n.children == nil {
-			n.children = map[string]*node{}
+	for list := n.children; len(list) > 0; {
+		middle := len(list) / 2
+		switch order := strings.Compare(segment, list[middle].segment); {
+		case order == 0:
+			return &list[middle]
+		case order < 0:
+			list = list[:middle]
+		default:
+			list = list[middle+1:]
 		}
-		c = &node{}
-		n.children[segment] = c
 	}
-	return c
+	return nil
 }
 
 // segments yields what follows each slash: nothing for "", and one empty segment for "/".
@@ -143,18 +82,19 @@ func (l *Listener) Match(r *Request) *Candidate {
 
 func (h *Host) match(r *Request) *Candidate {
 	n := &h.root
-	best := improve(nil, n.below, r)
+	best := h.improve(nil, n.below, r)
 	for segment := range segments(r.Path) {
-		if n = n.children[segment]; n == nil {
+		if n = n.child(segment); n == nil {
 			return best
 		}
-		best = improve(best, n.below, r)
+		best = h.improve(best, n.below, r)
 	}
-	return improve(best, n.exact, r)
+	return h.improve(best, n.exact, r)
 }
 
-func improve(best *Candidate, list []*Candidate, r *Request) *Candidate {
-	for _, c := range list {
+func (h *Host) improve(best *Candidate, ranks []int32, r *Request) *Candidate {
+	for _, rank := range ranks {
+		c := &h.ranked[rank]
 		if best != nil && best.rank < c.rank {
 			break
 		}

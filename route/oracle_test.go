@@ -187,11 +187,31 @@ func bruteForce(order route.Precedence, attached []route.Attachment, r *route.Re
 	return nil
 }
 
+func copyOf(r *route.Route) *route.Route {
+	copied := *r
+	copied.Rules = nil
+	for _, rule := range r.Rules {
+		copied.Rules = append(copied.Rules, &route.Rule{Route: &copied, Index: rule.Index, Matches: slices.Clone(rule.Matches)})
+	}
+	return &copied
+}
+
 func TestIndexAgreesWithBruteForce(t *testing.T) {
 	check(t, func(t *rapid.T) {
 		order, routes := rapid.SampledFrom(orders).Draw(t, "order"), drawRoutes(t, true)
-		// The table reuses what it can of one that had another order or one route fewer.
-		previous := tableWith(rapid.SampledFrom(orders).Draw(t, "previous order"), routes[1:])
+		// The table reuses what it can of one that had another order, or other routes, or copies of these.
+		earlier := slices.Clone(routes)
+		switch at := rapid.IntRange(0, len(routes)-1).Draw(t, "changed"); rapid.IntRange(0, 3).Draw(t, "change") {
+		case 0:
+			earlier = slices.Delete(earlier, at, at+1)
+		case 1:
+			earlier = slices.Insert(earlier, at, drawRoute(t, "gone", true))
+		case 2:
+			earlier[at] = drawRoute(t, routes[at].Route.Name.Name, true)
+		case 3:
+			earlier[at].Route = copyOf(routes[at].Route)
+		}
+		previous := tableWith(rapid.SampledFrom([]route.Precedence{order, order, 1 - order}).Draw(t, "previous order"), earlier)
 		table := route.Compile("", []*route.Port{portOf(order, &route.Listener{Routes: routes})}, previous)
 		for range 15 {
 			r := drawRequest(t)

@@ -22,12 +22,18 @@ type Candidate struct {
 
 // rank lists the routes' matches in order of precedence. Nothing after it knows which order was used.
 func rank(routes []*Route, order Precedence) []Candidate {
-	routes = slices.SortedFunc(slices.Values(routes), compareAge)
-	var all []Candidate
+	routes = slices.SortedFunc(slices.Values(routes), CompareAge)
+	count := 0
+	for _, r := range routes {
+		for _, rule := range r.Rules {
+			count += len(rule.Matches)
+		}
+	}
+	all := make([]Candidate, 0, count)
 	for _, r := range routes {
 		for _, rule := range r.Rules {
 			for i := range rule.Matches {
-				// Until the end, rank is the tie-break: route age, route name, rule order.
+				// Until a Host takes the candidate, rank is the tie-break: route age, route name, rule order.
 				c := Candidate{Rule: rule, Match: &rule.Matches[i], rank: len(all)}
 				if c.Match.PathKind == PathRegexp {
 					c.patternStart = c.Match.patternStart()
@@ -41,15 +47,13 @@ func rank(routes []*Route, order Precedence) []Candidate {
 	if order == Ordered {
 		all = mergeInOrder(all)
 	} else {
-		slices.SortFunc(all, compareStandard)
-	}
-	for i := range all {
-		all[i].rank = i
+		slices.SortFunc(all, func(a, b Candidate) int { return cmp.Or(compareStandard(&a, &b), a.rank-b.rank) })
 	}
 	return all
 }
 
-func compareAge(a, b *Route) int {
+// CompareAge is the Gateway API's order for settling ties: the oldest route first, then by name.
+func CompareAge(a, b *Route) int {
 	if order := a.Created.Compare(b.Created); order != 0 {
 		return order
 	}
@@ -73,13 +77,30 @@ func (c *Candidate) pathRank() (kind PathKind, length int) {
 	return c.Match.PathKind, len(c.path)
 }
 
-func compareStandard(a, b Candidate) int {
+// prefers compares the heads of two ranked lists that have no route in common.
+func (order Precedence) prefers(a, b *Candidate) bool {
+	var first int
+	switch exact := a.Match.PathKind == PathExact; {
+	case order == Standard:
+		first = compareStandard(a, b)
+	case exact != (b.Match.PathKind == PathExact):
+		return exact
+	default:
+		first = compareOrdered(a, b)
+	}
+	return first < 0 || first == 0 && CompareAge(a.Rule.Route, b.Rule.Route) < 0
+}
+
+func compareOrdered(a, b *Candidate) int {
+	return cmp.Or(b.Match.conditions()-a.Match.conditions(), comparePaths(a, b))
+}
+
+func compareStandard(a, b *Candidate) int {
 	return cmp.Or(
-		comparePaths(&a, &b),
+		comparePaths(a, b),
 		b.Match.methods()-a.Match.methods(),
 		len(b.Match.Headers)-len(a.Match.Headers),
-		len(b.Match.Query)-len(a.Match.Query),
-		a.rank-b.rank)
+		len(b.Match.Query)-len(a.Match.Query))
 }
 
 func (m *Match) methods() int { return min(len(m.Method), 1) }
@@ -127,5 +148,5 @@ func (h *routeLists) Pop() any {
 
 func (h *routeLists) Less(i, j int) bool {
 	a, b := &(*h)[i][0], &(*h)[j][0]
-	return cmp.Or(b.Match.conditions()-a.Match.conditions(), comparePaths(a, b), a.rank-b.rank) < 0
+	return cmp.Or(compareOrdered(a, b), a.rank-b.rank) < 0
 }

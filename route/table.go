@@ -77,9 +77,10 @@ type Listener struct {
 	ClientCAs *x509.CertPool
 	// ClientCertOptional admits clients whose certificate is missing or invalid.
 	ClientCertOptional bool
-	Routes             []Attachment
+	// Routes has no route twice. Tables compile fastest if it is oldest first.
+	Routes []Attachment
 
-	hosts hostIndex[*Host]
+	listenerIndex
 }
 
 // Attachment binds a route to a listener.

@@ -8,7 +8,6 @@ package files
 import (
 	"errors"
 	"runtime"
-	"runtime/debug"
 
 	"golang.org/x/sync/errgroup"
 
@@ -17,11 +16,6 @@ import (
 
 // ErrNoGateway is returned for manifests that would serve nothing, as a half-written file may.
 var ErrNoGateway = errors.New("the manifests hold no Gateway with gatewayClassName: " + controller.Class)
-
-const (
-	manyDocuments = 1000
-	loadGCPercent = 40
-)
 
 // Source is a set of manifests. Its methods must not be called at the same time.
 type Source struct {
@@ -51,12 +45,6 @@ func (s *Source) Load() (*controller.Result, error) {
 	if err := s.refuseEmptied(); err != nil {
 		return nil, err
 	}
-	// Decoding makes a hundred times more garbage than it keeps. Collecting early packs what stays into
-	// a quarter less memory, and the rest goes back to the system, since the agent may now idle for weeks.
-	if !s.Inspect && len(documents)-len(s.known) > manyDocuments {
-		defer debug.SetGCPercent(debug.SetGCPercent(loadGCPercent))
-	}
-	defer func() { go debug.FreeOSMemory() }()
 	s.decode(documents)
 	if err := s.commit(documents); err != nil {
 		return nil, err

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -260,15 +261,31 @@ func TestParseBackend(t *testing.T) {
 	}
 }
 
-func BenchmarkLoad5000Routes(b *testing.B) {
-	var text strings.Builder
-	text.WriteString(gatewayYAML)
-	for i := range 5000 {
-		text.WriteString("---\n" + strings.NewReplacer("app", fmt.Sprint("app-", i), "/api", fmt.Sprint("/api/", i)).Replace(routeYAML))
-	}
-	path := filepath.Join(b.TempDir(), "routes.yaml")
-	write(path, text.String())
-	for b.Loop() {
-		must((&Source{Paths: []string{path}}).Load())
+func liveHeap() float64 {
+	var stats runtime.MemStats
+	runtime.GC()
+	runtime.ReadMemStats(&stats)
+	return float64(stats.HeapAlloc)
+}
+
+func BenchmarkLoad(b *testing.B) {
+	for _, routes := range []int{5_000, 50_000} {
+		b.Run(fmt.Sprint("routes=", routes), func(b *testing.B) {
+			var text strings.Builder
+			text.WriteString(gatewayYAML)
+			for i := range routes {
+				text.WriteString("---\n" + strings.NewReplacer("app", fmt.Sprint("app-", i), "/api", fmt.Sprint("/api/", i)).Replace(routeYAML))
+			}
+			path := filepath.Join(b.TempDir(), "routes.yaml")
+			write(path, text.String())
+			var source *Source
+			before := liveHeap()
+			for b.Loop() {
+				source = &Source{Paths: []string{path}}
+				must(source.Load())
+			}
+			b.ReportMetric((liveHeap()-before)/float64(routes), "kept-B/route")
+			runtime.KeepAlive(source)
+		})
 	}
 }

@@ -5,6 +5,7 @@ package admin
 
 import (
 	"iter"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -88,15 +89,15 @@ func changedRoutes(before, after *route.Table) map[routeKey][2]*route.Route {
 	tables, changed := [2]*route.Table{before, after}, map[routeKey][2]*route.Route{}
 	for side, table := range tables {
 		for p, l := range listeners(table) {
-			others := counterpart(tables[1-side], p, l)
-			for i, a := range l.Routes {
-				// Routes keep their order, so one that was added or removed only shifts those after it.
-				standsAt := func(j int) bool { return j >= 0 && j < len(others) && others[j].Route == a.Route }
-				if !standsAt(i) && !standsAt(i+len(others)-len(l.Routes)) {
-					changed[keyOf(a.Route)] = [2]*route.Route{}
-				}
+			for _, a := range route.Differences(l.Routes, counterpart(tables[1-side], p, l))[0] {
+				versions := changed[keyOf(a.Route)]
+				versions[side] = a.Route
+				changed[keyOf(a.Route)] = versions
 			}
 		}
+	}
+	if !slices.ContainsFunc(slices.Collect(maps.Values(changed)), func(v [2]*route.Route) bool { return v[0] == nil || v[1] == nil }) {
+		return changed
 	}
 	// A route that left one listener may still be on another.
 	for side, table := range tables {
