@@ -1,37 +1,97 @@
 package main
 
+// All of the agent's tuning of the garbage collector is here.
+
 import (
+	"context"
 	"os"
+	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"time"
 
 	"github.com/shunt-gateway/shunt/route"
 )
 
 const (
-	manyRoutes = 1000
-	// tightGCPercent leaves a large table's heap more room for garbage than a small one has by default.
-	tightGCPercent = 40
-	// settleTime is more than a large table takes to reach the kernel.
-	settleTime = 500 * time.Millisecond
+	manyRoutes       = 1000
+	defaultGCPercent = 100
+	// tightGCPercent leaves a large table's heap about as much room for garbage as a small one has by default.
+	tightGCPercent = 30
+
+	trimInterval = time.Second
+	// An agent is quiet in an interval in which it allocates less than quietBytes.
+	quietBytes = 256 << 10
+	// trimBytes is the garbage that is worth a collection of its own.
+	trimBytes = 4 << 20
 )
 
-// heapTuner keeps a large table, which is nearly all of the heap and seldom changes, from doubling the
-// agent's memory with room for garbage.
-type heapTuner struct{ done bool }
+// heapTuner keeps the agent's memory near what it needs. The runtime alone would double a large table, which
+// seldom changes, with room for garbage, and would take minutes to give back what a burst of work has left.
+type heapTuner struct {
+	// percent is 0 if GOGC has chosen.
+	percent int
+	served  bool
+}
 
-func (h *heapTuner) fit(table *route.Table) {
-	if h.done || os.Getenv("GOGC") != "" {
-		return
+// tuneHeap starts tight: loading makes twenty times more garbage than it keeps, and early collections
+// pack what stays into fewer pages.
+func tuneHeap(ctx context.Context) *heapTuner {
+	// Nothing reads a heap profile.
+	runtime.MemProfileRate = 0
+	h := &heapTuner{}
+	if os.Getenv("GOGC") == "" {
+		h.percent = tightGCPercent
+		debug.SetGCPercent(h.percent)
 	}
-	routes := 0
+	go trimAfterBursts(ctx)
+	return h
+}
+
+// fit is called with each table once it serves.
+func (h *heapTuner) fit(table *route.Table) {
+	routes, percent := 0, defaultGCPercent
 	for _, p := range table.Ports {
 		for _, l := range p.Listeners {
 			routes += len(l.Routes)
 		}
 	}
-	if h.done = routes >= manyRoutes; h.done {
-		debug.SetGCPercent(tightGCPercent)
-		time.AfterFunc(settleTime, debug.FreeOSMemory)
+	if routes >= manyRoutes {
+		percent = tightGCPercent
 	}
+	if h.percent != 0 && h.percent != percent {
+		h.percent = percent
+		debug.SetGCPercent(percent)
+	}
+	// Loading BPF and the first routes leaves the most, and traffic may allow no quiet interval after it.
+	if !h.served {
+		h.served = true
+		go trim()
+	}
+}
+
+// trimAfterBursts gives back the garbage of a reload, a full list from the API server or a large scrape.
+func trimAfterBursts(ctx context.Context) {
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}}
+	var last, trimmed uint64
+	for ticks := time.Tick(trimInterval); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-ticks:
+		}
+		metrics.Read(allocated)
+		now := allocated[0].Value.Uint64()
+		if now-last < quietBytes && now-trimmed > trimBytes {
+			trim()
+			trimmed = now
+		}
+		last = now
+	}
+}
+
+// trim collects twice, since pools and weak references let go only in the second cycle.
+func trim() {
+	runtime.GC()
+	debug.FreeOSMemory()
 }

@@ -69,7 +69,7 @@ type agent struct {
 	// kernel is nil when Go carries everything.
 	kernel  kernelLanes
 	version string
-	heap    heapTuner
+	heap    *heapTuner
 }
 
 func (f *runFlags) run(ctx context.Context, args []string) (err error) {
@@ -86,6 +86,7 @@ func (f *runFlags) run(ctx context.Context, args []string) (err error) {
 		return err
 	}
 	a := &agent{log: slog.New(slog.NewTextHandler(os.Stderr, &slog.HandlerOptions{Level: level})), meter: meter.New()}
+	a.heap = tuneHeap(ctx)
 	// A reader of the logs that goes away must not take the traffic with it.
 	signal.Ignore(syscall.SIGPIPE)
 
@@ -166,7 +167,6 @@ func (a *agent) update(table *route.Table) {
 func (a *agent) apply(table *route.Table) error {
 	started := time.Now()
 	a.meter.Retain(table)
-	a.heap.fit(table)
 	var proxyErr error
 	swap := func() { proxyErr = a.proxy.Apply(table) }
 	if a.kernel == nil {
@@ -176,6 +176,7 @@ func (a *agent) apply(table *route.Table) error {
 	}
 	took := time.Since(started)
 	a.meter.ObserveApply(took)
+	a.heap.fit(table)
 	if table.Version != a.version && proxyErr == nil {
 		a.version = table.Version
 		a.log.Info("serving", "table", table.Version, "ports", len(table.Ports), "took", took)
