@@ -13,6 +13,14 @@ type claim struct {
 	listener *listener
 }
 
+// displacements holds the routes that lost a hostname on a listener, with the route that has it.
+type displacements map[claim]Key
+
+func (d displacements) lost(state *routeState, l *listener) bool {
+	_, lost := d[claim{state.spec.key, l}]
+	return lost
+}
+
 // hostPlace is one hostname on one listener.
 type hostPlace struct {
 	listener *listener
@@ -24,8 +32,7 @@ type hostPlace struct {
 type attachments struct {
 	// byListener lists are oldest first.
 	byListener map[*listener][]route.Attachment
-	// displaced holds the routes that lost a hostname on a listener, with the route that has it.
-	displaced map[claim]Key
+	displaced  displacements
 	// contested has the hostnames of GRPCRoutes, with the oldest route that names each.
 	contested map[hostPlace]Key
 }
@@ -43,7 +50,7 @@ func (a *attachments) update(change delta[*routeState], all []*routeState) {
 	each := func(states []*routeState, note func(*delta[route.Attachment], route.Attachment)) {
 		for _, state := range states {
 			for _, attached := range state.attachments {
-				if _, lost := a.displaced[claim{state.spec.key, attached.listener}]; lost {
+				if a.displaced.lost(state, attached.listener) {
 					continue
 				}
 				if deltas[attached.listener] == nil {
@@ -87,7 +94,7 @@ func claimsAlike(a, b *routeState) bool {
 
 // separateKinds gives a hostname that both an HTTPRoute and a GRPCRoute name to the older one's kind.
 func (a *attachments) separateKinds(all []*routeState) {
-	a.contested, a.displaced = map[hostPlace]Key{}, map[claim]Key{}
+	a.contested, a.displaced = map[hostPlace]Key{}, displacements{}
 	for _, state := range all {
 		if state.spec.kind != route.GRPCRoute {
 			continue

@@ -84,7 +84,7 @@ func describeResult(r *Result) outline {
 		}
 	}
 	return outline{}.put("ports", ports).put("routes", routes).put("problems", problems).put("wanted", wanted).
-		put("services", services).put("status", describeStatuses(r.Statuses()))
+		put("services", services).put("status", describeStatuses(r))
 }
 
 func describeRoute(r *route.Route) outline {
@@ -141,8 +141,8 @@ func describeFilters(f route.Filters) outline {
 	return all
 }
 
-func describeStatuses(all *Statuses) outline {
-	out := outline{}
+func describeStatuses(r *Result) outline {
+	all, out := r.Statuses(), outline{}
 	listener := func(parent outline, l gatewayv1.ListenerStatus) {
 		var kinds []gatewayv1.Kind
 		for _, kind := range l.SupportedKinds {
@@ -167,7 +167,11 @@ func describeStatuses(all *Statuses) outline {
 		}
 		out[key.String()] = status
 	}
-	for key, s := range all.Routes {
+	for key, verdict := range r.Verdicts() {
+		s := verdict.Status()
+		if len(s.Parents) == 0 {
+			continue
+		}
 		status := outline{}
 		for i, p := range s.Parents {
 			status[fmt.Sprint("parent ", i, " ", p.ParentRef.Name)] = describeConditions(p.Conditions)

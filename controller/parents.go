@@ -9,7 +9,7 @@ import (
 
 // binding is one of a route's references to a parent of Shunt's.
 type binding struct {
-	ref    *gatewayv1.ParentReference
+	ref    parentRef
 	parent *parent
 	build  *build
 	// listeners is empty exactly when the route is refused.
@@ -19,15 +19,15 @@ type binding struct {
 
 func (t *Translator) findParents(r *reader, state *routeState) {
 	spec := state.spec
-	for i := range spec.common.ParentRefs {
-		ref := &spec.common.ParentRefs[i]
+	for i, shared := range spec.parentRefs {
+		ref := shared.written()
 		to := refer(ref.Group, ref.Kind, ref.Namespace, ref.Name, gatewayv1.GroupName, kindGateway, spec.key.Namespace)
 		if !to.is(gatewayv1.GroupName, kindGateway) && !to.is(gatewayv1.GroupName, kindListenerSet) {
 			continue
 		}
 		r.dependOn(asParent(to.Key))
 		if p := t.parents[to.Key]; p != nil {
-			bound := p.admit(r, spec, ref)
+			bound := p.admit(r, spec, shared)
 			if bound.refused != nil {
 				bound.refused = bound.refused.at(indexed("spec.parentRefs", i))
 			}
@@ -36,9 +36,9 @@ func (t *Translator) findParents(r *reader, state *routeState) {
 			state.orphaned.add(r.missingParent(to.Key).at(indexed("spec.parentRefs", i)))
 		}
 	}
-	if spec.common.UseDefaultGateways == gatewayv1.GatewayDefaultScopeAll {
+	if spec.useDefaultGateways {
 		t.findDefaultParents(r, state)
-	} else if t.options.Standalone && len(spec.common.ParentRefs) == 0 {
+	} else if t.options.Standalone && len(spec.parentRefs) == 0 {
 		state.orphaned.add(problemf(gatewayv1.RouteReasonNoMatchingParent, "the route names no Gateway").at("spec.parentRefs"))
 	}
 }
@@ -63,7 +63,7 @@ func (t *Translator) findDefaultParents(r *reader, state *routeState) {
 		if p == nil || slices.ContainsFunc(state.parents, func(b binding) bool { return b.parent == p }) {
 			continue
 		}
-		if bound := p.admit(r, state.spec, new(gatewayReference(e.key))); bound.refused == nil {
+		if bound := p.admit(r, state.spec, newParentRef(gatewayReference(e.key))); bound.refused == nil {
 			state.parents = append(state.parents, bound)
 		}
 	}
@@ -77,8 +77,8 @@ func gatewayReference(key Key) gatewayv1.ParentReference {
 }
 
 // admit finds the listeners that take a route. With none, the reason is that of the nearest miss.
-func (p *parent) admit(r *reader, spec *routeSpec, ref *gatewayv1.ParentReference) binding {
-	bound := binding{ref: ref, parent: p}
+func (p *parent) admit(r *reader, spec *routeSpec, shared parentRef) binding {
+	bound, ref := binding{ref: shared, parent: p}, shared.written()
 	var selected, carriesKind, allowed bool
 	for _, l := range p.listeners {
 		if ref.SectionName != nil && string(*ref.SectionName) != l.served.Name || ref.Port != nil && *ref.Port != l.port {

@@ -128,7 +128,7 @@ func (r *Result) noteRouteProblems(state *routeState, note func(Key, ...*Problem
 		note(spec.key, spec.refused...)
 	}
 	for i := range state.parents {
-		note(spec.key, r.whyDetached(state, &state.parents[i]))
+		note(spec.key, r.displaced.whyDetached(state, &state.parents[i]))
 	}
 	for _, built := range state.builds {
 		note(spec.key, built.unresolved...)

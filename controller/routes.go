@@ -14,14 +14,19 @@ type routeSpec struct {
 	*identity
 	ruleSet
 	kind               route.Kind
-	common             gatewayv1.CommonRouteSpec
+	parentRefs         []parentRef
+	useDefaultGateways bool
 	hostnames          []string
 	cohort             *route.Cohort
 	annotationProblems problems
 }
 
 func newRouteSpec(object metav1.Object, id *identity, common gatewayv1.CommonRouteSpec, hostnames []gatewayv1.Hostname, rules ruleSet) *routeSpec {
-	spec := &routeSpec{identity: id, ruleSet: rules, kind: route.Kind(id.key.Kind), common: common, hostnames: texts(hostnames)}
+	spec := &routeSpec{identity: id, ruleSet: rules, kind: route.Kind(id.key.Kind), hostnames: texts(hostnames)}
+	spec.useDefaultGateways = common.UseDefaultGateways == gatewayv1.GatewayDefaultScopeAll
+	for _, ref := range common.ParentRefs {
+		spec.parentRefs = append(spec.parentRefs, newParentRef(ref))
+	}
 	a := readAnnotations(object)
 	if spec.kind == route.HTTPRoute || spec.kind == route.GRPCRoute {
 		spec.cohort = a.cohort()

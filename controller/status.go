@@ -2,19 +2,20 @@ package controller
 
 import (
 	"cmp"
+	"iter"
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 )
 
-// Statuses holds what Shunt has to say of each object that concerns it. Routes and policies have only
+// Statuses holds what Shunt has to say of each object that concerns it, but for routes. Policies have only
 // Shunt's entries, and no condition has a transition time.
 type Statuses struct {
 	Classes      map[Key]gatewayv1.GatewayClassStatus
 	Gateways     map[Key]gatewayv1.GatewayStatus
 	ListenerSets map[Key]gatewayv1.ListenerSetStatus
-	Routes       map[Key]gatewayv1.RouteStatus
 	Policies     map[Key]gatewayv1.PolicyStatus
 }
 
@@ -66,7 +67,6 @@ func (r *Result) Statuses() *Statuses {
 		Classes:      map[Key]gatewayv1.GatewayClassStatus{},
 		Gateways:     map[Key]gatewayv1.GatewayStatus{},
 		ListenerSets: map[Key]gatewayv1.ListenerSetStatus{},
-		Routes:       make(map[Key]gatewayv1.RouteStatus, len(r.routes)),
 	}
 	for _, class := range r.classes {
 		c := conditions{generation: class.generation}
@@ -76,11 +76,8 @@ func (r *Result) Statuses() *Statuses {
 	}
 	attached := map[*listener]int32{}
 	for _, state := range r.routes {
-		if len(state.parents) > 0 {
-			all.Routes[state.spec.key] = r.routeStatus(state)
-		}
 		for _, a := range state.attachments {
-			if _, lost := r.displaced[claim{state.spec.key, a.listener}]; state.spec.anyValid && !lost {
+			if state.spec.anyValid && !r.displaced.lost(state, a.listener) {
 				attached[a.listener]++
 			}
 		}
@@ -92,12 +89,35 @@ func (r *Result) Statuses() *Statuses {
 	return all
 }
 
-func (r *Result) routeStatus(state *routeState) (status gatewayv1.RouteStatus) {
-	spec := state.spec
+// Verdict stands for a route's status, which is dear to make. Equal verdicts give equal statuses.
+type Verdict struct {
+	state *routeState
+	// displaced is nil unless the route has lost a hostname.
+	displaced *displacements
+}
+
+// Verdicts yields every route, also those that have no parent of Shunt's.
+func (r *Result) Verdicts() iter.Seq2[Key, Verdict] {
+	return func(yield func(Key, Verdict) bool) {
+		for _, state := range r.routes {
+			verdict := Verdict{state: state}
+			if slices.ContainsFunc(state.attachments, func(a attachment) bool { return r.displaced.lost(state, a.listener) }) {
+				verdict.displaced = &r.displaced
+			}
+			if !yield(state.spec.key, verdict) {
+				return
+			}
+		}
+	}
+}
+
+// Status has only Shunt's entries, and no transition times.
+func (v Verdict) Status() (status gatewayv1.RouteStatus) {
+	state, spec, displaced := v.state, v.state.spec, ptr.Deref(v.displaced, nil)
 	for i := range state.parents {
 		bound := &state.parents[i]
 		c := conditions{generation: spec.generation}
-		refused, invalid := r.whyDetached(state, bound), spec.refused.summary()
+		refused, invalid := displaced.whyDetached(state, bound), spec.refused.summary()
 		if !spec.anyValid {
 			refused = cmp.Or(refused, invalid)
 		}
@@ -107,20 +127,20 @@ func (r *Result) routeStatus(state *routeState) (status gatewayv1.RouteStatus) {
 			c.set(string(gatewayv1.RouteConditionPartiallyInvalid), true, invalid.Reason, "Dropped Rule: "+invalid.text())
 		}
 		c.annotations(spec.annotationProblems)
-		status.Parents = append(status.Parents, gatewayv1.RouteParentStatus{ParentRef: *bound.ref, ControllerName: Name, Conditions: c.list})
+		status.Parents = append(status.Parents, gatewayv1.RouteParentStatus{ParentRef: bound.ref.written(), ControllerName: Name, Conditions: c.list})
 	}
 	return status
 }
 
 // whyDetached returns why none of a parent's listeners has the route, or nil.
-func (r *Result) whyDetached(state *routeState, bound *binding) *Problem {
+func (d displacements) whyDetached(state *routeState, bound *binding) *Problem {
 	if bound.refused != nil {
 		return bound.refused
 	}
 	var holder Key
 	for _, l := range bound.listeners {
 		var lost bool
-		if holder, lost = r.displaced[claim{state.spec.key, l}]; !lost {
+		if holder, lost = d[claim{state.spec.key, l}]; !lost {
 			return nil
 		}
 	}

@@ -135,11 +135,10 @@ func (t *Translator) version() string {
 type Result struct {
 	Table *route.Table
 
-	classes []*class
-	sites   []*site
-	routes  []*routeState
-	// displaced holds the routes that lost a hostname on a listener, with the route that has it.
-	displaced map[claim]Key
+	classes   []*class
+	sites     []*site
+	routes    []*routeState
+	displaced displacements
 	wanted    []Key
 }
 

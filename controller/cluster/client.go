@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"net/http"
+	goruntime "runtime"
 	"slices"
 	"time"
 
@@ -17,6 +18,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/serializer"
+	utiljson "k8s.io/apimachinery/pkg/util/json"
 	utilruntime "k8s.io/apimachinery/pkg/util/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
@@ -101,8 +103,38 @@ func (c client) update(ctx context.Context, k kind, o object) error {
 	return c.write(http.MethodPut, k, nameOf(o), runtime.ContentTypeJSON, o).Do(ctx).Error()
 }
 
+// list leaves the items of the Gateway API, which are many times larger than what is kept of them, for
+// eachItem to decode.
 func (c client) list(ctx context.Context, k kind, options metav1.ListOptions) (runtime.Object, error) {
-	return c.all(k, options, "PartialObjectMetadataList").Do(ctx).Get()
+	result := c.all(k, options, "PartialObjectMetadataList").Do(ctx)
+	text, err := result.Raw()
+	if err != nil || k.Group != gatewayv1.GroupName {
+		return result.Get()
+	}
+	list := &metav1.List{}
+	return list, utiljson.Unmarshal(text, list)
+}
+
+// eachItem calls use, on every core, with the objects of a list.
+func eachItem[Item any](k kind, items []Item, use func(i int, o metav1.Object)) error {
+	var group errgroup.Group
+	workers := goruntime.GOMAXPROCS(0)
+	for first := range workers {
+		group.Go(func() error {
+			for i := first; i < len(items); i += workers {
+				item := any(items[i])
+				if raw, ok := item.(*runtime.Unknown); ok {
+					item = k.newObject()
+					if err := utiljson.Unmarshal(raw.Raw, item); err != nil {
+						return fmt.Errorf("decode a %s: %w", k.Kind, err)
+					}
+				}
+				use(i, item.(metav1.Object))
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 func (c client) watch(ctx context.Context, k kind, options metav1.ListOptions) (watch.Interface, error) {

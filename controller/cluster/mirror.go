@@ -82,17 +82,31 @@ func keyOf(kind string, name route.Name) controller.Key {
 	return controller.Key{Kind: kind, Namespace: name.Namespace, Name: name.Name}
 }
 
-func (m *mirror) set(k kind, object metav1.Object) {
+// arrival is all that is needed of an object. Making it takes no lock.
+type arrival struct {
+	name     route.Name
+	record   *record
+	prepared controller.Prepared
+}
+
+func (s kindStore) receive(object metav1.Object) arrival {
 	trim(object)
-	name := nameOf(object)
-	r := &record{uid: object.GetUID(), version: object.GetResourceVersion(), kept: m.keep(object)}
+	a := arrival{name: nameOf(object), record: &record{uid: object.GetUID(), version: object.GetResourceVersion(), kept: s.keep(object)}}
+	if !s.kind.onDemand {
+		a.prepared = controller.Prepare(object)
+	}
+	return a
+}
+
+func (m *mirror) set(k kind, a arrival) {
+	name, r := a.name, a.record
 	old := m.records[k.Kind][name]
 	if old != nil {
 		r.revision = old.revision
 	}
 	m.records[k.Kind][name] = r
 	_, wanted := m.wanted[keyOf(k.Kind, name)]
-	if wanted || !k.onDemand && m.translator.Set(object) {
+	if wanted || m.translator.Put(a.prepared) {
 		r.revision = m.advance()
 	}
 	if r.kept != nil || old != nil && old.kept != nil {
@@ -160,9 +174,10 @@ type kindStore struct {
 func (s kindStore) Add(object any) error { return s.Update(object) }
 
 func (s kindStore) Update(object any) error {
+	a := s.receive(object.(metav1.Object))
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.set(s.kind, object.(metav1.Object))
+	s.set(s.kind, a)
 	return nil
 }
 
@@ -175,6 +190,10 @@ func (s kindStore) Delete(object any) error {
 
 // Replace takes a full list: the first one, or one after a watch that could not be resumed.
 func (s kindStore) Replace(objects []any, _ string) error {
+	arrivals := make([]arrival, len(objects))
+	if err := eachItem(s.kind, objects, func(i int, o metav1.Object) { arrivals[i] = s.receive(o) }); err != nil {
+		return err
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.records[s.kind.Kind] == nil {
@@ -182,9 +201,9 @@ func (s kindStore) Replace(objects []any, _ string) error {
 		s.stale.raise()
 	}
 	gone := maps.Clone(s.records[s.kind.Kind])
-	for _, object := range objects {
-		s.set(s.kind, object.(metav1.Object))
-		delete(gone, nameOf(object.(metav1.Object)))
+	for _, a := range arrivals {
+		s.set(s.kind, a)
+		delete(gone, a.name)
 	}
 	for name := range gone {
 		s.delete(s.kind, name)

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
 	gatewayv1 "sigs.k8s.io/gateway-api/apis/v1"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -107,6 +108,41 @@ func TestNoStatusIsWrittenFromAnOlderTranslation(t *testing.T) {
 	}
 	if translate(); !writesGateway() {
 		t.Error("the changed Gateway gets no status")
+	}
+}
+
+func TestARoutesStatusIsComparedAgainWhenEitherSideChanges(t *testing.T) {
+	m := emptyMirror()
+	addGateway(m)
+	w := newWriter(client{}, m, nil)
+	app := &gatewayv1.HTTPRoute{ObjectMeta: named("app", "1")}
+	app.Spec.ParentRefs = []gatewayv1.ParentReference{{Name: "web"}}
+	list := func() { relist(m, "HTTPRoute", &runtime.Unknown{Raw: encode(app)}) }
+	written := func() {
+		for _, verdict := range m.view().Verdicts() {
+			app.Status.RouteStatus = mergeRouteStatus(app.Status.RouteStatus, verdict.Status())
+		}
+		list()
+	}
+	for _, step := range []struct {
+		name   string
+		change func()
+		writes int
+	}{
+		{"it is new", list, 1},
+		{"the write has not come back", func() {}, 1},
+		{"it has", written, 0},
+		{"nothing happens", func() {}, 0},
+		{"someone clears it", func() { app.Status.Parents = nil; list() }, 1},
+		{"it is written again", written, 0},
+		{"the Gateway goes", func() { relist(m, "Gateway") }, 1},
+	} {
+		step.change()
+		next, _ := m.translate(t.Context(), &secretReader{})
+		m.publish(next)
+		if got := len(w.routeStatusWrites(m.view())); got != step.writes {
+			t.Errorf("%s: %d writes, want %d", step.name, got, step.writes)
+		}
 	}
 }
 

@@ -10,7 +10,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/rest"
 
 	"github.com/shunt-gateway/shunt/controller"
@@ -23,7 +22,7 @@ func Read(ctx context.Context, config *rest.Config) (*controller.Result, error) 
 	if err != nil {
 		return nil, err
 	}
-	lists := make([][]runtime.Object, len(kinds))
+	lists := make([][]metav1.Object, len(kinds))
 	var reads errgroup.Group
 	for i, k := range kinds {
 		if !k.onDemand {
@@ -52,15 +51,15 @@ func Read(ctx context.Context, config *rest.Config) (*controller.Result, error) 
 	return translator.Translate(), nil
 }
 
-func load(options controller.Options, objects []runtime.Object) *controller.Translator {
+func load(options controller.Options, objects []metav1.Object) *controller.Translator {
 	translator := controller.NewTranslator(options)
 	for _, object := range objects {
-		translator.Set(object.(metav1.Object))
+		translator.Set(object)
 	}
 	return translator
 }
 
-func (k kind) list(ctx context.Context, c client) ([]runtime.Object, error) {
+func (k kind) list(ctx context.Context, c client) ([]metav1.Object, error) {
 	list, err := c.list(ctx, k, metav1.ListOptions{})
 	if apierrors.IsNotFound(err) {
 		err = cmp.Or(c.discover(ctx, k), err)
@@ -73,5 +72,13 @@ func (k kind) list(ctx context.Context, c client) ([]runtime.Object, error) {
 	case err != nil:
 		return nil, fmt.Errorf("list %s objects: %w", k.Kind, err)
 	}
-	return meta.ExtractList(list)
+	items, err := meta.ExtractList(list)
+	if err != nil {
+		return nil, err
+	}
+	objects := make([]metav1.Object, len(items))
+	return objects, eachItem(k, items, func(i int, o metav1.Object) {
+		trim(o)
+		objects[i] = o
+	})
 }

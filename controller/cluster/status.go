@@ -16,8 +16,7 @@ import (
 	"github.com/shunt-gateway/shunt/controller"
 )
 
-// statusOf returns a copy of the status, or nil. It holds neither the rest of the object nor, for the
-// numerous routes, the spare capacity that decoding leaves in lists.
+// statusOf returns the status, or nil, in a form that does not hold the rest of the object.
 func statusOf(object metav1.Object) any {
 	switch o := object.(type) {
 	case *gatewayv1.GatewayClass:
@@ -29,37 +28,37 @@ func statusOf(object metav1.Object) any {
 	case *gatewayv1.BackendTLSPolicy:
 		return o.Status
 	case *gatewayv1.HTTPRoute:
-		return *o.Status.RouteStatus.DeepCopy()
+		return pack(&o.Status.RouteStatus)
 	case *gatewayv1.GRPCRoute:
-		return *o.Status.RouteStatus.DeepCopy()
+		return pack(&o.Status.RouteStatus)
 	case *gatewayv1.TLSRoute:
-		return *o.Status.RouteStatus.DeepCopy()
+		return pack(&o.Status.RouteStatus)
 	case *gatewayv1.TCPRoute:
-		return *o.Status.RouteStatus.DeepCopy()
+		return pack(&o.Status.RouteStatus)
 	}
 	return nil
 }
 
 func (w *writer) statusWrites(v view) (writes []write) {
 	statuses := v.Statuses()
-	for _, k := range kinds {
-		for name, r := range v.records[k.Kind] {
-			key := keyOf(k.Kind, name)
+	for _, kind := range []string{"GatewayClass", "Gateway", "ListenerSet", "BackendTLSPolicy"} {
+		for name, r := range v.records[kind] {
+			key := keyOf(kind, name)
 			if status := mergeStatus(statuses, key, r.kept); v.covers(r) && status != nil && !equality.Semantic.DeepEqual(status, r.kept) {
-				writes = append(writes, write{key, func(ctx context.Context) error { return w.replaceStatus(ctx, k, key, r.version, status) }})
+				writes = append(writes, write{key, func(ctx context.Context) error { return w.replaceStatus(ctx, key, r.version, status) }})
 			}
 		}
 	}
-	return writes
+	return append(writes, w.routeStatusWrites(v)...)
 }
 
 // replaceStatus fails with a conflict if anyone has written since the version that status was merged with.
-func (w *writer) replaceStatus(ctx context.Context, k kind, key controller.Key, version string, status any) error {
+func (w *writer) replaceStatus(ctx context.Context, key controller.Key, version string, status any) error {
 	patch := []map[string]any{
 		{"op": "replace", "path": "/metadata/resourceVersion", "value": version},
 		{"op": "add", "path": "/status", "value": status},
 	}
-	return w.client.write(http.MethodPatch, k, nameIn(key), string(types.JSONPatchType), patch).SubResource("status").Do(ctx).Error()
+	return w.client.write(http.MethodPatch, kindNamed(key.Kind), nameIn(key), string(types.JSONPatchType), patch).SubResource("status").Do(ctx).Error()
 }
 
 // mergeStatus returns the status that an object should have, or nil if that is not for Shunt to say.
@@ -82,11 +81,6 @@ func mergeStatus(all *controller.Statuses, key controller.Key, current any) any 
 			want.Listeners = mergeListeners(have.Listeners, want.Listeners)
 			return want
 		}
-	case gatewayv1.RouteStatus:
-		have.Parents = mergeEntries(have.Parents, all.Routes[key].Parents, func(e *gatewayv1.RouteParentStatus) entry {
-			return entry{e.ControllerName, &e.ParentRef, &e.Conditions}
-		})
-		return have
 	case gatewayv1.PolicyStatus:
 		have.Ancestors = mergeEntries(have.Ancestors, all.Policies[key].Ancestors, func(e *gatewayv1.PolicyAncestorStatus) entry {
 			return entry{e.ControllerName, &e.AncestorRef, &e.Conditions}

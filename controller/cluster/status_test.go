@@ -23,8 +23,7 @@ func parent(name gatewayv1.ObjectName, by gatewayv1.GatewayController, condition
 }
 
 func mergeRoute(have, want []gatewayv1.RouteParentStatus) gatewayv1.RouteStatus {
-	statuses := &controller.Statuses{Routes: map[controller.Key]gatewayv1.RouteStatus{{}: {Parents: want}}}
-	return mergeStatus(statuses, controller.Key{}, gatewayv1.RouteStatus{Parents: have}).(gatewayv1.RouteStatus)
+	return mergeRouteStatus(gatewayv1.RouteStatus{Parents: have}, gatewayv1.RouteStatus{Parents: want})
 }
 
 func TestMergeTouchesOnlyWhatIsShuntsAndHasChanged(t *testing.T) {
@@ -53,6 +52,18 @@ func TestMergeTouchesOnlyWhatIsShuntsAndHasChanged(t *testing.T) {
 	}
 	if diff := cmp.Diff(before.Parents, have); diff != "" {
 		t.Errorf("the mirror's copy was modified: %s", diff)
+	}
+}
+
+func TestPackingLosesNothing(t *testing.T) {
+	later := metav1.NewTime(longAgo.Add(time.Hour))
+	for _, status := range []gatewayv1.RouteStatus{{}, {Parents: []gatewayv1.RouteParentStatus{
+		parent("a", controller.Name, condition("Accepted", "True", longAgo), condition("ResolvedRefs", "False", later)),
+		parent("b", "example.com/other", condition("Accepted", "False", metav1.Time{})),
+	}}} {
+		if diff := cmp.Diff(status, pack(status.DeepCopy()).unpack()); diff != "" {
+			t.Error(diff)
+		}
 	}
 }
 

@@ -56,7 +56,7 @@ func (s kindStore) awaitCRD(ctx context.Context, c client, log *slog.Logger) boo
 		pause, level, message := retryInterval, slog.LevelError, "cannot reach the API server"
 		if meta.IsNoMatchError(err) && s.kind.optional {
 			pause, level, message = crdInterval, slog.LevelWarn, "carrying on without an optional Gateway API CRD"
-			_ = s.Replace(nil, "") // it never fails
+			_ = s.Replace(nil, "") // an empty list cannot fail
 		} else if meta.IsNoMatchError(err) {
 			message = "waiting for the Gateway API CRDs to be installed"
 		}

@@ -34,6 +34,8 @@ type writer struct {
 	log    *slog.Logger
 	paused map[controller.Key]time.Time
 	lint   lintEvents
+	// agreed holds the routes whose status is known to be what their verdict asks.
+	agreed map[*record]controller.Verdict
 }
 
 func newWriter(c client, m *mirror, log *slog.Logger) *writer {
