@@ -1,6 +1,6 @@
 package files
 
-// A CRD's CEL rules take 50 ms to compile and 240 µs for each small route, so both are done sparingly.
+// A CRD's CEL rules are dear to compile and to run for each route, so both are done sparingly.
 // The rules of one field are compiled when a manifest first has that field. A value is then reduced to
 // the fields that those rules mention, and is evaluated only if no equal value has passed. The rule
 //
@@ -9,26 +9,21 @@ package files
 // runs once for all backendRefs with port 80, whatever their names and weights.
 
 import (
-	"context"
 	"fmt"
 	"regexp"
 	"strconv"
 	"sync"
 
-	structural "k8s.io/apiextensions-apiserver/pkg/apiserver/schema"
-	"k8s.io/apiextensions-apiserver/pkg/apiserver/schema/cel"
 	"k8s.io/apimachinery/pkg/util/validation/field"
-	celconfig "k8s.io/apiserver/pkg/apis/cel"
 )
 
 // ruleTree has the shape of a schema, less the parts that hold no rules.
 type ruleTree struct {
-	schema     *structural.Structural
 	properties map[string]*ruleTree
 	items      *ruleTree
 
 	// own is nil if only the fields below have rules.
-	own    func() *cel.Validator
+	own    []func() celCheck
 	reads  *outline
 	passed sync.Map
 }
@@ -45,31 +40,34 @@ type outlineField struct {
 var selection = regexp.MustCompile(`\.\??_*([A-Za-z0-9]+)`)
 
 // newRuleTree returns nil for a schema without rules.
-func newRuleTree(schema *structural.Structural) *ruleTree {
+func newRuleTree(schema *shape) *ruleTree {
 	if schema == nil {
 		return nil
 	}
-	t := &ruleTree{schema: schema, properties: map[string]*ruleTree{}, items: newRuleTree(schema.Items)}
+	t := &ruleTree{properties: map[string]*ruleTree{}, items: newRuleTree(schema.Items)}
 	for name, property := range schema.Properties {
-		if below := newRuleTree(&property); below != nil {
+		if below := newRuleTree(property); below != nil {
 			t.properties[name] = below
 		}
 	}
-	if len(schema.XValidations) > 0 {
+	if len(schema.Rules) > 0 {
 		mentioned := map[string]bool{}
-		for _, rule := range schema.XValidations {
+		for _, rule := range schema.Rules {
+			if !rule.comparesVersions() {
+				t.own = append(t.own, sync.OnceValue(rule.mustCompile))
+			}
 			for _, match := range selection.FindAllStringSubmatch(rule.Rule, -1) {
 				mentioned[match[1]] = true
 			}
 		}
-		t.own, t.reads = sync.OnceValue(t.compile), newOutline(schema, mentioned)
+		t.reads = newOutline(schema, mentioned)
 	} else if t.items == nil && len(t.properties) == 0 {
 		return nil
 	}
 	return t
 }
 
-func newOutline(schema *structural.Structural, mentioned map[string]bool) *outline {
+func newOutline(schema *shape, mentioned map[string]bool) *outline {
 	if schema.Items != nil {
 		return newOutline(schema.Items, mentioned)
 	}
@@ -79,31 +77,25 @@ func newOutline(schema *structural.Structural, mentioned map[string]bool) *outli
 	o := &outline{}
 	for name, property := range schema.Properties {
 		if mentioned[name] {
-			o.fields = append(o.fields, outlineField{name, newOutline(&property, mentioned)})
+			o.fields = append(o.fields, outlineField{name, newOutline(property, mentioned)})
 		}
 	}
 	return o
 }
 
-func (t *ruleTree) compile() *cel.Validator {
-	alone := t.schema.DeepCopy()
-	visitor := structural.Visitor{Structural: func(s *structural.Structural) (changed bool) {
-		s.XValidations = nil
-		return true
-	}}
-	visitor.Visit(alone)
-	alone.XValidations = t.schema.XValidations
-	return cel.NewValidator(alone, false, celconfig.PerCallLimit)
-}
-
 func (t *ruleTree) validate(path *field.Path, value any) (errs field.ErrorList) {
-	if t == nil || value == nil {
+	if t == nil {
 		return nil
 	}
 	if t.own != nil {
 		key := string(t.reads.reduce(nil, value))
 		if _, passed := t.passed.Load(key); !passed {
-			if errs, _ = t.own().Validate(context.Background(), path, nil, value, nil, celconfig.RuntimeCELCostBudget); len(errs) == 0 {
+			for _, check := range t.own {
+				if e := check()(path, value); e != nil {
+					errs = append(errs, e)
+				}
+			}
+			if len(errs) == 0 {
 				t.passed.Store(key, nil)
 			}
 		}
@@ -111,7 +103,9 @@ func (t *ruleTree) validate(path *field.Path, value any) (errs field.ErrorList) 
 	switch value := value.(type) {
 	case map[string]any:
 		for name, below := range t.properties {
-			errs = append(errs, below.validate(path.Child(name), value[name])...)
+			if value[name] != nil {
+				errs = append(errs, below.validate(path.Child(name), value[name])...)
+			}
 		}
 	case []any:
 		for i, item := range value {

@@ -71,6 +71,8 @@ var kinds = map[string]kind{
 type decoder struct {
 	// schemas maps a file name to a func() *crd.
 	schemas sync.Map
+	// layouts maps a hash to the lines that have it.
+	layouts sync.Map
 	// failures stops the work once there are more errors than will be shown.
 	failures atomic.Int64
 }
@@ -169,7 +171,7 @@ func (d *decoder) object(start Position, n *yaml.Node, meta metav1.TypeMeta) (*m
 		m.lines = m.lines[:1]
 	}
 	object.SetNamespace(m.key.Namespace)
-	m.lines, m.object = slices.Clone(m.lines), controller.Prepare(object)
+	m.lines, m.object = d.share(m.lines), controller.Prepare(object)
 	return m, nil
 }
 

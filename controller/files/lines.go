@@ -1,5 +1,7 @@
 package files
 
+import "slices"
+
 // lines maps an object's fields to the lines of its document, in eight bytes each, so that neither the
 // text nor its tree has to be kept. The first entry is the object's own.
 type lines []fieldLine
@@ -23,6 +25,20 @@ func (l *lines) add(parent pathHash, name string, line int) pathHash {
 	}
 	*l = append(*l, fieldLine{path, int32(line)})
 	return path
+}
+
+// share returns one copy for all the objects that are laid out alike, as generated ones are.
+func (d *decoder) share(l lines) lines {
+	var hash uint64
+	for _, entry := range l {
+		hash = hash*31 + uint64(entry.path) + uint64(entry.line)<<32
+	}
+	if known, ok := d.layouts.Load(hash); ok && slices.Equal(known.(lines), l) {
+		return known.(lines)
+	}
+	l = slices.Clone(l)
+	d.layouts.Store(hash, l)
+	return l
 }
 
 // find returns the line of the longest start of a path such as "spec.rules[0].name" that is written.
