@@ -16,6 +16,8 @@ import (
 const (
 	manyRoutes       = 1000
 	defaultGCPercent = 100
+	// Loading makes twenty times more garbage than it keeps. Early collections pack what stays into fewer pages.
+	loadGCPercent = 60
 	// tightGCPercent leaves a large table's heap about as much room for garbage as a small one has by default.
 	tightGCPercent = 30
 
@@ -34,14 +36,12 @@ type heapTuner struct {
 	served  bool
 }
 
-// tuneHeap starts tight: loading makes twenty times more garbage than it keeps, and early collections
-// pack what stays into fewer pages.
 func tuneHeap(ctx context.Context) *heapTuner {
 	// Nothing reads a heap profile.
 	runtime.MemProfileRate = 0
 	h := &heapTuner{}
 	if os.Getenv("GOGC") == "" {
-		h.percent = tightGCPercent
+		h.percent = loadGCPercent
 		debug.SetGCPercent(h.percent)
 	}
 	go trimAfterBursts(ctx)
