@@ -103,7 +103,7 @@ func TestEveryKindAgreesWithTheAPIServer(t *testing.T) {
 }
 
 var scalars = []any{
-	"a", "b", "", "*", "/", "/a//b", "a.test", "*.test", "10.0.0.1", "::1", "1s", "2s", "0s", "http://a.test", "a.test/b",
+	"a", "b", "", "*", "/", "/a//b", "/a/../%2f#", "/a/.", "a.test", "*.test", "10.0.0.1", "::1", "1s", "2s", "0s", "http://a.test", "a.test/b",
 	"Service", "Hostname", "IPAddress", "HTTP", "HTTPS", "TLS", "TCP", true, int64(1), int64(80), int64(503),
 }
 
@@ -115,7 +115,7 @@ func drawValid(t *rapid.T, schema spec.Schema) any {
 	case schema.Items != nil:
 		return several(t, func() any { return drawValid(t, *schema.Items.Schema) })
 	case schema.AdditionalProperties != nil:
-		return fields{rapid.SampledFrom([]string{"a", "a.test/b", "a b"}).Draw(t, "key"): "a"}
+		return fields{rapid.SampledFrom([]string{"a", "a.test/b", "a b", strings.Repeat("a", 253) + "/b"}).Draw(t, "key"): "a"}
 	case schema.Type.Contains("object"):
 		object := fields{}
 		for _, name := range slices.Sorted(maps.Keys(schema.Properties)) {

@@ -32,6 +32,8 @@ func (t Target) Labels() Labels {
 	return l
 }
 
+func (l Labels) ofRoute() Labels { return Labels{Gateway: l.Gateway, Route: l.Route} }
+
 func (l Labels) routeName() string {
 	if l.Route == (route.Name{}) {
 		return ""
@@ -118,12 +120,15 @@ func (m *Meter) Retain(table *route.Table) {
 
 func (m *Meter) sweep(now time.Time) {
 	m.mu.RLock()
-	table := m.table
+	table, live := m.table, map[Labels]bool{}
+	for l := range m.series {
+		live[l.ofRoute()] = false
+	}
 	m.mu.RUnlock()
 	if table == nil {
 		return
 	}
-	live := liveLabels(table)
+	markLive(live, table)
 
 	m.mu.Lock()
 	defer m.mu.Unlock()
@@ -131,14 +136,15 @@ func (m *Meter) sweep(now time.Time) {
 		return
 	}
 	maps.DeleteFunc(m.series, func(l Labels, s *series) bool {
-		if live[l] {
+		routeIsLive, lookedFor := live[l.ofRoute()]
+		if live[l] || !lookedFor {
 			s.orphaned = time.Time{}
 			return false
 		}
 		if s.orphaned.IsZero() {
 			s.orphaned = now
 		}
-		return !live[Labels{Gateway: l.Gateway, Route: l.Route}] || now.Sub(s.orphaned) > linger
+		return !routeIsLive || now.Sub(s.orphaned) > linger
 	})
 	maps.DeleteFunc(m.open, func(gateway route.Name, open int64) bool {
 		return open == 0 && !live[Labels{Gateway: gateway}]
@@ -146,14 +152,18 @@ func (m *Meter) sweep(now time.Time) {
 	m.kept = len(m.series)
 }
 
-// liveLabels returns the labels of each of a table's Gateways, routes, rules and backends.
-func liveLabels(table *route.Table) map[Labels]bool {
-	live := map[Labels]bool{}
+// markLive sets the labels of a table's Gateways, and of the rules and backends of the routes that live
+// already names. Routes that have had no traffic cost a scrape no memory.
+func markLive(live map[Labels]bool, table *route.Table) {
 	for _, p := range table.Ports {
 		live[Labels{Gateway: p.Gateway}] = true
 	}
 	for r := range table.Routes() {
-		live[Labels{Gateway: r.Gateway, Route: r.Name}] = true
+		own := Labels{Gateway: r.Gateway, Route: r.Name}
+		if _, counted := live[own]; !counted {
+			continue
+		}
+		live[own] = true
 		for _, rule := range r.Rules {
 			live[Target{Rule: rule}.Labels()] = true
 			for _, b := range rule.Backends {
@@ -161,5 +171,4 @@ func liveLabels(table *route.Table) map[Labels]bool {
 			}
 		}
 	}
-	return live
 }
