@@ -98,6 +98,10 @@ func measureRow(ctx context.Context, o *options, r row) (*result, error) {
 			}
 		}
 	}
+	if at := slices.IndexFunc(entrants, func(e *entrant) bool { return e.gateway == shunt }); at >= 0 {
+		into := res.series[shunt]
+		into.fault = cmp.Or(into.fault, s.checkKernelShare(ctx, entrants[at], into))
+	}
 	return res, nil
 }
 
@@ -124,7 +128,7 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 		}
 		defer g.close()
 		// The warm-up opens the connections, and gives most of them a backend connection to each version.
-		if _, err := g.run(s.duration/10, min(40*s.row.connections, 2560+4*s.row.connections), 0); err != nil {
+		if _, err := g.run(s.duration/10, min(40*s.row.connections, 2560+8*s.row.connections), 0); err != nil {
 			return fmt.Errorf("warm up: %w", err)
 		}
 		return s.observe(ctx, e, into, func() (tally, error) {
@@ -144,16 +148,11 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 // observe runs a load, and adds what it cost to the series.
 func (s *stand) observe(ctx context.Context, e *entrant, into *series, load func() (tally, error)) error {
 	if e.agent != nil && len(into.samples) == 0 {
-		// This is before the first scrape, whose garbage is no part of routing.
 		usage, err := fixture.UsageOf(e.agent.PID())
 		if err != nil {
 			return err
 		}
 		into.memory = usage.Resident + usage.Maps
-	}
-	kernelBefore, allBefore, err := s.carried(ctx, e)
-	if err != nil {
-		return err
 	}
 	runtime.GC()
 	settle()
@@ -163,38 +162,34 @@ func (s *stand) observe(ctx context.Context, e *entrant, into *series, load func
 	seen, err := load()
 	took := time.Since(began)
 	unused, errAfter := unusedCPU()
-	kernel, all, errCarried := s.carried(ctx, e)
-	if err := errors.Join(err, errBefore, errAfter, errCarried); err != nil {
+	if err := errors.Join(err, errBefore, errAfter); err != nil {
 		return err
 	}
 
 	slices.Sort(seen.latencies)
 	got := sample{
-		cpu:    micros(took*time.Duration(runtime.NumCPU())-(unused-unusedBefore)) / float64(seen.done),
-		rate:   float64(seen.done) / took.Seconds(),
-		kernel: float64(kernel-kernelBefore) / float64(max(1, all-allBefore)),
+		cpu:  micros(took*time.Duration(runtime.NumCPU())-(unused-unusedBefore)) / float64(seen.done),
+		rate: float64(seen.done) / took.Seconds(),
 	}
 	if n := len(seen.latencies); n > 0 {
 		got.median, got.tail = micros(seen.latencies[n/2]), micros(seen.latencies[n*99/100])
 	}
 	into.samples = append(into.samples, got)
-	if e.gateway == shunt && s.row.inKernel && got.kernel < 0.9 {
-		return fmt.Errorf("the kernel carried only %.1f%%", 100*got.kernel)
-	}
 	return nil
 }
 
 func micros(d time.Duration) float64 { return float64(d.Nanoseconds()) / 1000 }
 
-// carried returns how much of Shunt's traffic the kernel has carried, and how much there has been.
-func (s *stand) carried(ctx context.Context, e *entrant) (kernel, all int, err error) {
-	if e.gateway != shunt {
-		return 0, 0, nil
-	}
+// checkKernelShare comes after the last round, since the agent's work on a scrape and its garbage would count
+// against whichever gateway ran next. So the share includes the warm-ups.
+func (s *stand) checkKernelShare(ctx context.Context, e *entrant, into *series) error {
 	metrics, err := e.agent.Metrics(ctx)
 	name := cmp.Or(map[protocol]string{plainTCP: "shunt_streams_total", webSocket: "shunt_stream_sent_bytes_total"}[s.row.protocol], "shunt_requests_total")
-	all = metrics.Sum(name)
-	return all - metrics.Where("lane", "userspace").Sum(name), all, err
+	into.kernel = 1 - float64(metrics.Where("lane", "userspace").Sum(name))/float64(max(1, metrics.Sum(name)))
+	if err == nil && s.row.inKernel && into.kernel < 0.9 {
+		err = fmt.Errorf("the kernel carried only %.1f%%", 100*into.kernel)
+	}
+	return err
 }
 
 var h2loadSummary = regexp.MustCompile(`(?s) (\d+) succeeded, 0 failed, 0 errored, 0 timeout.* 0 3xx, 0 4xx, 0 5xx`)

@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"fmt"
 	"io"
-	"math"
 	"strings"
 	"text/tabwriter"
 )
@@ -54,11 +53,10 @@ func (r *result) print(out io.Writer) {
 }
 
 func (r *result) kernelShare() string {
-	share := r.estimate(shunt, func(s sample) float64 { return s.kernel }).value
-	if math.IsNaN(share) {
+	if r.samples(shunt) == nil {
 		return "–"
 	}
-	return fmt.Sprintf("%.1f%%", 100*share)
+	return fmt.Sprintf("%.1f%%", 100*r.series[shunt].kernel)
 }
 
 func (rep *report) verdicts() [][]string {

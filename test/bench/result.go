@@ -11,13 +11,14 @@ import (
 )
 
 // sample is one round of one gateway. Times are in microseconds, and cpu is per request.
-type sample struct{ cpu, median, tail, rate, kernel float64 }
+type sample struct{ cpu, median, tail, rate float64 }
 
 // series is one gateway's rounds in a row. After a fault it has no figures.
 type series struct {
 	samples []sample
 	fault   error
-	// memory, in bytes, and ready are known only for Shunt.
+	// The rest is known only for Shunt: the share of its traffic that the kernel carried, its bytes, its start.
+	kernel float64
 	memory int
 	ready  time.Duration
 }

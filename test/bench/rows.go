@@ -55,7 +55,7 @@ type row struct {
 	// rate, in requests a second, replaces sending as fast as the answers come.
 	rate      int
 	sustained bool
-	// inKernel means that a round counts only if the kernel carried nearly all of Shunt's traffic.
+	// inKernel means that the row counts only if the kernel carried nearly all of Shunt's traffic.
 	inKernel bool
 }
 
