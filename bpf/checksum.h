@@ -21,7 +21,7 @@ INLINE __u16 fold16(__u64 wide)
 
 INLINE __u64 sum_words(const void *start, const int size)
 {
-	const __u32 __attribute__((may_alias)) *words = start;
+	const alias32_t *words = start;
 	__u64 sum = 0;
 
 #pragma unroll

@@ -30,6 +30,8 @@
 		(void)READ_ONCE(((__u8 *)(p))[k_])
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
+typedef __u32 __attribute__((may_alias)) alias32_t;
+
 #define MAP(name, kind, flags, entries, key_type, value_type) \
 	struct {                                              \
 		__uint(type, BPF_MAP_TYPE_##kind);            \

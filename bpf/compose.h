@@ -74,7 +74,7 @@ GLOBAL put_kept(struct message *m, struct saved *out, __u32 dropped_kinds, const
 	volatile __u32 *from = &m->copied;
 
 	*from = 0;
-	for (__u32 i = 0; (e || h->kinds & dropped_kinds) && i < MAX_FIELDS && i < h->count; i++) {
+	for (__u32 i = 0; i < MAX_FIELDS && i < h->count; i++) {
 		const struct field *f = &h->fields[i];
 
 		if (KIND(f->kind) & dropped_kinds || (e && is_removed(&h->text, f, e))) {
@@ -117,12 +117,15 @@ INLINE enum reason compose(struct message *m, struct saved *out, const struct fl
 {
 	struct head *h = &m->head;
 	struct edit *e = NULL;
-	__u32 id = m->target.id;
+	__u32 id = m->target.id, dropped_kinds = f->trusted ? KIND(FIELD_FORWARDED_FOR) : FORWARDING_KINDS;
 
 	if (m->target.edited && !(e = ENTRY(edits, &id)))
 		return REASON_TABLE_CHANGE;
 	m->written = 0;
-	put_kept(m, out, f->trusted ? KIND(FIELD_FORWARDED_FOR) : FORWARDING_KINDS, e);
+	if (e || h->kinds & dropped_kinds)
+		put_kept(m, out, dropped_kinds, e);
+	else
+		put_text(m, out, 0, h->end - 2);
 	PUT(m, out, "X-Forwarded-For: ");
 	if (f->trusted && h->kinds & KIND(FIELD_FORWARDED_FOR) && !put_forwarded_for(m, out))
 		return REASON_REQUEST_FIELD;
@@ -133,6 +136,8 @@ INLINE enum reason compose(struct message *m, struct saved *out, const struct fl
 		PUT(m, out, "\r\nX-Forwarded-Proto: http\r\n");
 	if (e)
 		put_lines(m, out, e);
-	put_text(m, out, h->end - 2, h->text.len);
+	PUT(m, out, "\r\n");
+	if (h->length)
+		put_text(m, out, h->end, h->text.len);
 	return m->written > REQUEST_MAX ? REASON_REQUEST_SIZE : REASON_NONE;
 }

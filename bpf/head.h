@@ -125,10 +125,8 @@ INLINE __u32 measure_name(struct text *t, __u32 at)
 }
 
 // Parses one field line. Returns where the next starts, or an enum scan.
-GLOBAL scan_field(struct head *h, __u32 at)
+INLINE int scan_field(struct head *h, __u32 at)
 {
-	if (!h)
-		return SCAN_BAD;
 	struct text *t = &h->text;
 	struct field *f = field_at(h, h->count++);
 	__u32 colon = at + measure_name(t, at);
@@ -164,21 +162,28 @@ GLOBAL scan_field(struct head *h, __u32 at)
 	return end + 2;
 }
 
-// Parses the fields that follow the first line. Returns 0 or an enum scan.
-GLOBAL scan_fields(struct head *h, int at)
+#define FIELDS_PER_CALL 8
+
+// Parses a few lines. Returns 0 after the empty one, and else as scan_field does.
+GLOBAL scan_lines(struct head *h, int at)
 {
-	if (!h)
-		return SCAN_BAD;
-	h->count = h->kinds = h->length = 0;
-	for (int i = 0; i < MAX_FIELDS; i++) {
+	for (int i = 0; h && i < FIELDS_PER_CALL && at > 0; i++) {
 		if (STARTS(text_at(&h->text, at), "\r\n", 0)) {
 			h->end = at + 2;
 			return 0;
 		}
-		if ((at = scan_field(h, at)) < 0)
-			return at;
+		at = scan_field(h, at);
 	}
-	return SCAN_BAD;
+	return at;
+}
+
+// Parses the fields that follow the first line. Returns 0 or an enum scan.
+INLINE int scan_fields(struct head *h, int at)
+{
+	h->count = h->kinds = h->length = 0;
+	for (int i = 0; i < MAX_FIELDS / FIELDS_PER_CALL && at > 0; i++)
+		at = scan_lines(h, at);
+	return at > 0 ? SCAN_BAD : at;
 }
 
 // Returns the index of the first field with a name, from an index on, or MAX_FIELDS.

@@ -49,7 +49,7 @@ GLOBAL relay_error(struct __sk_buff *skb, struct packet *p, const struct icmp *e
 	out->icmp.check = ~fold16(sum_words(out, sizeof(*out)) + sum_words(&p->is, QUOTED) + (p->v6 ? sum_pseudo(&path.tuple, protocol, size) : 0));
 	if (bpf_skb_load_bytes(skb, 0, &p->frame.eth, ETH_HLEN) || bpf_skb_change_tail(skb, at + sizeof(*out), 0) ||
 	    bpf_skb_store_bytes(skb, at, out, sizeof(*out), 0) || bpf_skb_change_tail(skb, at + size, 0) ||
-	    bpf_skb_store_bytes(skb, at + quote_at, &p->is, QUOTED, 0) || !store_ip(skb, p, &path, protocol, size))
+	    bpf_skb_store_bytes(skb, at + quote_at, &p->is, QUOTED, 0) || !store_headers(skb, p, &path, protocol, size))
 		return DROP;
 	return bpf_redirect_neigh(path.ifindex, NULL, 0, 0);
 }
@@ -73,7 +73,7 @@ GLOBAL error_on_flow(struct __sk_buff *skb, struct packet *p, const struct icmp 
 	// An exchange goes to Go, whose socket cuts segments to fit. Later legs are dialled with the new MSS.
 	if (mtu && (on_client ? f->state == FLOW_STREAM && between(seq, f->exchange.acked, f->exchange.high) :
 				f->state == FLOW_WAIT && p->seq == snd_next(leg))) {
-		__s32 mss = mtu - ip_size(p->v6) - TCP_MIN - (on->timestamps ? 12 : 0);
+		__s32 mss = mtu - ip_size(p->v6) - TCP_MIN - (on->timestamps ? TIMESTAMPS_SIZE : 0);
 
 		on->mss = MIN(on->mss, mss < MIN_MSS ? MIN_MSS : mss);
 		hand_back(f, client, leg, REASON_PATH_MTU);

@@ -24,6 +24,7 @@ struct tuple {
 enum tcp_flag { FIN = 1, SYN = 2, RST = 4, PSH = 8, ACK = 16, URG = 32 };
 
 #define OPTION_WORDS 10
+#define TIMESTAMPS_SIZE 12
 #define OPTION_NOPS 0x01010101
 #define OPTION_TIMESTAMPS bpf_htonl(0x0101080a)
 #define OPTION_SACK_AND_TIMESTAMPS bpf_htonl(0x0402080a)
@@ -75,6 +76,8 @@ struct packet {
 		__u8 pad[2];
 		struct ethhdr eth;
 		union ip ip;
+		// The TCP header follows the IP header at once, so with IPv4 it starts earlier.
+		struct segment room;
 	} frame;
 	__u64 block[64];
 };
@@ -82,6 +85,24 @@ struct packet {
 // Ingress may send a packet, and so run egress on the same CPU before it has finished.
 enum direction { INBOUND, OUTBOUND };
 MAP(packets, PERCPU_ARRAY, 0, 2, __u32, struct packet);
+
+// Copies a fixed number of words from the frame. Headers nearly always lie in its linear part, where
+// that needs no call. Nothing is written that way, since every packet would then be copied first.
+INLINE bool load(struct __sk_buff *skb, __u64 at, void *to, const int size)
+{
+	OPAQUE(at);
+	if (at < 256) {
+		const void *from = (void *)(long)skb->data + at;
+
+		if (from + size <= (void *)(long)skb->data_end) {
+#pragma unroll
+			for (int k = 0; k < size; k += 4)
+				*(alias32_t *)(to + k) = *(alias32_t *)(from + k);
+			return true;
+		}
+	}
+	return !bpf_skb_load_bytes(skb, at, to, size);
+}
 
 INLINE bool is_v4(const struct address *a)
 {
@@ -97,7 +118,7 @@ INLINE int read_ipv4(struct __sk_buff *skb, struct packet *p, __u32 at, struct a
 {
 	struct iphdr *ip = &p->ip.v4;
 
-	if (bpf_skb_load_bytes(skb, at, ip, sizeof(*ip)) || ip->version != 4 || ip->ihl < 5 || ip->frag_off & bpf_htons(0x1fff))
+	if (!load(skb, at, ip, sizeof(*ip)) || ip->version != 4 || ip->ihl < 5 || ip->frag_off & bpf_htons(0x1fff))
 		return 0;
 	map_v4(from, ip->saddr);
 	map_v4(to, ip->daddr);
@@ -111,7 +132,7 @@ INLINE int read_ipv6(struct __sk_buff *skb, struct packet *p, __u32 at, struct a
 {
 	struct ipv6hdr *ip = &p->ip.v6;
 
-	if (bpf_skb_load_bytes(skb, at, ip, sizeof(*ip)) || ip->version != 6)
+	if (!load(skb, at, ip, sizeof(*ip)) || ip->version != 6)
 		return 0;
 	*from = *(struct address *)&ip->saddr;
 	*to = *(struct address *)&ip->daddr;
@@ -155,9 +176,9 @@ INLINE int read_ip(struct __sk_buff *skb, struct packet *p, __u32 at, enum direc
 }
 
 // Completes the tuple, which is all that most packets need.
-INLINE bool read_ports(struct __sk_buff *skb, struct packet *p, enum direction direction, __u32 size)
+INLINE bool read_ports(struct __sk_buff *skb, struct packet *p, enum direction direction, const int size)
 {
-	if (bpf_skb_load_bytes(skb, p->l4_at, &p->was, size))
+	if (!load(skb, p->l4_at, &p->was, size))
 		return false;
 	p->tuple.remote_port = direction == INBOUND ? p->was.source : p->was.dest;
 	p->tuple.local_port = direction == INBOUND ? p->was.dest : p->was.source;
@@ -181,7 +202,10 @@ INLINE bool read_segment(struct __sk_buff *skb, struct packet *p)
 		return false;
 	__builtin_memset(p->was.options, 0, sizeof(p->was.options));
 	p->words = size / 4;
-	if (size) {
+	if (size == TIMESTAMPS_SIZE) {
+		if (!load(skb, p->l4_at + TCP_MIN, p->was.options, TIMESTAMPS_SIZE))
+			return false;
+	} else if (size) {
 		BOUND(size, 4, sizeof(p->was.options));
 		if (bpf_skb_load_bytes(skb, p->l4_at + TCP_MIN, p->was.options, size))
 			return false;

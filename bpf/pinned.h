@@ -245,10 +245,8 @@ INLINE int carry_pinned(struct __sk_buff *skb, struct packet *p, struct flow *f,
 	__u32 leg_id = current_leg(f)->wire;
 	struct wire *client = SLOT(wires, f->client), *leg = SLOT(wires, leg_id);
 
-	if (!client || !leg)
+	if (!client)
 		return DROP;
-	TOUCH(client);
-	TOUCH(leg);
 	if (id == f->client) {
 		if (f->state == FLOW_IDLE)
 			return from_idle_client(skb, p, f, client);

@@ -41,19 +41,29 @@ INLINE bool read_method(struct message *m)
 	return false;
 }
 
-// Whether a part of the target is visible ASCII without a fragment and, for a path, already normal.
-GLOBAL is_plain_target(struct text *t, __u32 at, __u32 end, bool path)
+// Sets m->path_end, and returns whether the target is visible ASCII without a fragment, and its path
+// already normal.
+GLOBAL scan_target(struct message *m)
 {
-	for (int i = 0; t && i < REQUEST_MAX / 8; i++, at += 8) {
+	if (!m)
+		return false;
+	__u32 at = m->path_at, end = m->path_end = m->target_end;
+
+	for (int i = 0; i < REQUEST_MAX / 8; i++) {
 		if (at >= end)
 			return true;
-		const __u8 *p = text_at(t, at);
-		__u64 x = WORD(p), bad = failing(in_range(x, '!', '~')) | equal_to(x, '#');
+		const __u8 *p = text_at(&m->head.text, at);
+		__u64 x = WORD(p), stop = failing(in_range(x, '!', '~')) | equal_to(x, '#');
 
-		if (path)
-			bad |= equal_to(x, '%') | equal_to(x, '\\') | equal_to(x, ';') | (equal_to(x, '/') & in_range(WORD(p + 1), '.', '/'));
-		if (bad)
-			return at + first_passed(bad) >= end;
+		if (READ_ONCE(m->path_end) == end)
+			stop |= equal_to(x, '?') | equal_to(x, '%') | equal_to(x, '\\') | equal_to(x, ';') |
+				(equal_to(x, '/') & in_range(WORD(p + 1), '.', '/'));
+		at += first_passed(stop);
+		if (!stop || at >= end)
+			continue;
+		if (*text_at(&m->head.text, at) != '?')
+			return false;
+		m->path_end = at;
 	}
 	return false;
 }
@@ -100,8 +110,7 @@ INLINE enum reason parse_request(struct message *m)
 	if (!read_method(m) || line_end < (int)m->path_at + 10 || !STARTS(text_at(t, line_end - 9), " HTTP/1.1", 0))
 		return REASON_REQUEST_LINE;
 	m->target_end = line_end - 9;
-	m->path_end = find(t, m->path_at, m->target_end, '?');
-	if (!is_plain_target(t, m->path_at, m->path_end, true) || !is_plain_target(t, m->path_end, m->target_end, false))
+	if (!scan_target(m))
 		return REASON_REQUEST_LINE;
 
 	int scanned = scan_fields(h, line_end + 2);

@@ -15,11 +15,12 @@ GLOBAL scan_response(struct __sk_buff *skb, struct packet *p, struct head *h, __
 	if (!p || !h || !load_text(skb, &h->text, 0, p->payload_at, len))
 		return SCAN_BAD;
 	struct text *t = &h->text;
-	int line_end = find_line_end(t, 0), status = read_number(t, 9, 3);
+	int line_end = find_line_end(t, 0), status = (t->bytes[9] - '0') * 100 + (t->bytes[10] - '0') * 10 + t->bytes[11] - '0';
+	bool digits = !(failing(in_range(WORD(t->bytes + 9), '0', '9')) & first_bytes(3));
 
 	if (line_end < 0)
 		return line_end;
-	if (line_end < 13 || !STARTS(t->bytes, "HTTP/1.1 ", 0) || t->bytes[12] != ' ' || status < 200 || status > 599)
+	if (line_end < 13 || !STARTS(t->bytes, "HTTP/1.1 ", 0) || t->bytes[12] != ' ' || !digits || status < 200 || status > 599)
 		return SCAN_BAD;
 	return scan_fields(h, line_end + 2) ?: status;
 }

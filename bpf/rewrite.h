@@ -40,20 +40,22 @@ INLINE void renumber(struct packet *p, __u32 seq, __u32 ack, bool keep_sack)
 		edit_sack(p, ack - p->ack, keep_sack);
 }
 
-INLINE bool store_segment(struct __sk_buff *skb, struct packet *p)
-{
-	__u64 size = (p->is.offset >> 4) * 4;
+INLINE __u32 header_size(const struct packet *p) { return (p->is.offset >> 4) * 4; }
 
-	BOUND(size, TCP_MIN, sizeof(p->is));
-	return !bpf_skb_store_bytes(skb, p->l4_at, &p->is, size, 0);
+// Brings the checksum up to date with the edits, once they are stored.
+INLINE bool sum_edits(struct __sk_buff *skb, struct packet *p)
+{
+	return !bpf_l4_csum_replace(skb, p->l4_at + CHECK_AT, 0,
+				    sum_change(sum_words(&p->was, sizeof(p->was)), sum_words(&p->is, sizeof(p->is))), 0);
 }
 
 // Stores the edited TCP header.
 INLINE bool restamp(struct __sk_buff *skb, struct packet *p)
 {
-	return store_segment(skb, p) &&
-	       !bpf_l4_csum_replace(skb, p->l4_at + CHECK_AT, 0,
-				    sum_change(sum_words(&p->was, sizeof(p->was)), sum_words(&p->is, sizeof(p->is))), 0);
+	__u64 size = header_size(p);
+
+	BOUND(size, TCP_MIN, sizeof(p->is));
+	return !bpf_skb_store_bytes(skb, p->l4_at, &p->is, size, 0) && sum_edits(skb, p);
 }
 
 // Fills in an IP header from the local end of a tuple to the remote one.
@@ -85,8 +87,9 @@ INLINE void build_ip(union ip *ip, const struct tuple *t, bool v6, __u8 protocol
 	ip->v4.check = ~fold16(sum_words(ip, sizeof(ip->v4)));
 }
 
-// Stores the link header in p->frame and an IP header for a path, changing family if need be.
-INLINE bool store_ip(struct __sk_buff *skb, struct packet *p, const struct path *to, __u32 protocol, __u32 l4_size)
+// Stores the link header in p->frame, an IP header for a path and, for TCP, p->is. It changes family if
+// need be.
+INLINE bool store_headers(struct __sk_buff *skb, struct packet *p, const struct path *to, __u32 protocol, __u32 l4_size)
 {
 	bool v6 = !is_v4(&to->tuple.local);
 
@@ -95,9 +98,11 @@ INLINE bool store_ip(struct __sk_buff *skb, struct packet *p, const struct path 
 		return false;
 	build_ip(&p->frame.ip, &to->tuple, v6, protocol, l4_size, p->v6 ? 0 : p->ip.v4.id);
 	p->l4_at = ETH_HLEN + ip_size(v6);
-	if (v6)
-		return !bpf_skb_store_bytes(skb, 0, &p->frame.eth, ETH_HLEN + sizeof(struct ipv6hdr), 0);
-	return !bpf_skb_store_bytes(skb, 0, &p->frame.eth, ETH_HLEN + sizeof(struct iphdr), 0);
+	*(struct segment *)((void *)&p->frame.ip + ip_size(v6)) = p->is;
+
+	__u64 size = p->l4_at + (protocol == IPPROTO_TCP ? header_size(p) : 0);
+	BOUND(size, ETH_HLEN, sizeof(p->frame) - sizeof(p->frame.pad));
+	return !bpf_skb_store_bytes(skb, 0, &p->frame.eth, size, 0);
 }
 
 INLINE void set_ports(struct packet *p, const struct path *to)
@@ -114,7 +119,7 @@ INLINE bool readdress(struct __sk_buff *skb, struct packet *p, const struct path
 	__u32 addresses = sum_change(sum_addresses(&p->tuple), sum_addresses(&to->tuple));
 
 	set_ports(p, to);
-	if (!store_ip(skb, p, to, IPPROTO_TCP, p->end - p->l4_at) || !restamp(skb, p) ||
+	if (!store_headers(skb, p, to, IPPROTO_TCP, p->end - p->l4_at) || !sum_edits(skb, p) ||
 	    bpf_l4_csum_replace(skb, p->l4_at + CHECK_AT, 0, addresses, BPF_F_PSEUDO_HDR))
 		return false;
 	// The sum that some NICs attach to a frame: the helper assumes that an IPv4 header absorbs the change.
@@ -129,30 +134,30 @@ INLINE bool reshape(struct __sk_buff *skb, struct packet *p, const struct path *
 {
 	if (p->unusual)
 		return false;
-	__u32 header = (p->is.offset >> 4) * 4, size = p->l4_at + header + payload;
+	__u32 header = header_size(p), size = p->l4_at + header + payload;
 
 	set_ports(p, to);
 	p->is.check = 0;
 	// Only a change of size voids the sum that some NICs attach to a frame.
 	if (size == skb->len)
 		bpf_skb_change_tail(skb, size + 1, 0);
-	if (bpf_skb_change_tail(skb, size, 0) || !store_ip(skb, p, to, IPPROTO_TCP, header + payload))
+	if (bpf_skb_change_tail(skb, size, 0) || !store_headers(skb, p, to, IPPROTO_TCP, header + payload))
 		return false;
 	p->payload_at = p->l4_at + header;
 	p->end = p->payload_at + payload;
-	return store_segment(skb, p);
+	return true;
 }
 
 // Gives a reshaped packet its checksum.
 INLINE bool seal(struct __sk_buff *skb, struct packet *p, const struct path *to)
 {
 	__u32 at = p->l4_at + CHECK_AT;
-	__u16 check = 0;
+	__u16 check[2] __attribute__((aligned(4))) = {};
 
 	// A first change of 1 tells whether the field takes the payload's sum, which offload makes needless.
-	if (bpf_l4_csum_replace(skb, at, 0, 1, 0) || bpf_skb_load_bytes(skb, at, &check, sizeof(check)))
+	if (bpf_l4_csum_replace(skb, at, 0, 1, 0) || !load(skb, at, check, sizeof(check)))
 		return false;
-	if (check && bpf_l4_csum_replace(skb, at, 0, (__u16)sum_frame(skb, p, p->l4_at, p->end), 0))
+	if (check[0] && bpf_l4_csum_replace(skb, at, 0, (__u16)sum_frame(skb, p, p->l4_at, p->end), 0))
 		return false;
 	return !bpf_l4_csum_replace(skb, at, 0, sum_pseudo(&to->tuple, IPPROTO_TCP, p->end - p->l4_at), BPF_F_PSEUDO_HDR);
 }

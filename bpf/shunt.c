@@ -14,6 +14,16 @@ INLINE int read_frame(struct __sk_buff *skb, struct packet *p, enum direction di
 
 INLINE bool is_lent(const struct flow *f) { return f->state != FLOW_USER && f->state != FLOW_DEAD; }
 
+// Another CPU has often written the flow and both its wires last.
+INLINE void touch_flow(struct flow *f, __u32 from)
+{
+	struct wire *other = SLOT(wires, from == f->client ? current_leg(f)->wire : f->client);
+
+	TOUCH(f);
+	if (other)
+		TOUCH(other);
+}
+
 INLINE int carry_wire(struct __sk_buff *skb, struct packet *p, __u32 id)
 {
 	struct wire *w = SLOT(wires, id);
@@ -23,7 +33,7 @@ INLINE int carry_wire(struct __sk_buff *skb, struct packet *p, __u32 id)
 	TOUCH(w);
 	struct flow *f = w->flow ? SLOT(flows, w->flow) : NULL;
 	if (f)
-		TOUCH(f);
+		touch_flow(f, id);
 	if (!read_segment(skb, p))
 		return DROP;
 	if (!f)
@@ -55,15 +65,17 @@ INLINE int once(struct __sk_buff *skb, int verdict)
 SEC("tc")
 int shunt_ingress(struct __sk_buff *skb)
 {
-	struct packet *p = LOOKUP(packets, INBOUND);
 	struct control *c = LOOKUP(controls, 0);
 
-	if (!p || !c || skb->cb[CB_ORDER] == order_key + ORDER_LEAVE_ALONE)
+	if (!c || skb->cb[CB_ORDER] == order_key + ORDER_LEAVE_ALONE)
 		return NEXT;
 	bool acks = has_order(skb, ORDER_ACK_SOCKET), unwatched = !acks && is_unwatched_tcp(skb);
 	if (unwatched && !c->steering)
 		return NEXT;
 
+	struct packet *p = LOOKUP(packets, INBOUND);
+	if (!p)
+		return NEXT;
 	int protocol = read_frame(skb, p, INBOUND);
 	if (acks)
 		return once(skb, obey_ack_socket(skb, p));

@@ -237,8 +237,8 @@ type ShuntPath struct {
 }
 
 type ShuntPortFilter struct {
-	_     structs.HostLayout
-	Wires [65536]uint16
+	_    structs.HostLayout
+	Bits [2048]uint32
 }
 
 type ShuntPosition struct {

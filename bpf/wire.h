@@ -55,10 +55,10 @@ struct wire {
 SLOTS(wires, 128, struct wire);
 HASH(tuples, 128 * PAGE_SLOTS, struct tuple, __u32);
 
-// How many wires have each value of remote port XOR local port. Most packets that belong to none can be
+// A bit for each value of remote port XOR local port that a wire has. Most packets that belong to none can be
 // passed on after a look here, at a fraction of the price of reading them properly.
 struct port_filter {
-	__u16 wires[1 << 16];
+	__u32 bits[(1 << 16) / 32];
 };
 MAP(port_filters, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct port_filter);
 
@@ -81,7 +81,7 @@ INLINE bool is_unwatched_tcp(struct __sk_buff *skb)
 
 	__u64 index = ports[0] ^ ports[1];
 	OPAQUE(index);
-	return !filter->wires[index & 0xffff];
+	return !(filter->bits[(index & 0xffff) / 32] >> index % 32 & 1);
 }
 
 // Returns the id of the packet's wire, or 0.

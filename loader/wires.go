@@ -2,10 +2,10 @@ package loader
 
 import (
 	"errors"
-	"math"
 	"net"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -55,6 +55,8 @@ type wireTable struct {
 	// owners tells a lingering wire whether a new connection has taken its tuple.
 	owners    map[bpf.ShuntTuple]uint32
 	lingering []lingering
+	// sharers counts the wires behind each bit of the filter.
+	sharers map[uint16]int
 }
 
 // lingering is a wire whose socket is closed but may still have packets.
@@ -74,12 +76,19 @@ func newWireTable(maps *bpf.ShuntMaps, page *ebpf.MapSpec) (*wireTable, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &wireTable{slots: s, tuples: maps.Tuples, filter: &filters[0], owners: map[bpf.ShuntTuple]uint32{}}, nil
+	return &wireTable{slots: s, tuples: maps.Tuples, filter: &filters[0], owners: map[bpf.ShuntTuple]uint32{}, sharers: map[uint16]int{}}, nil
 }
 
-// sharers is the filter's count for a tuple's ports.
-func (t *wireTable) sharers(tuple *bpf.ShuntTuple) *uint16 {
-	return &t.filter.Wires[tuple.RemotePort^tuple.LocalPort]
+// share counts a wire in or out of the filter's bit for its ports.
+func (t *wireTable) share(tuple *bpf.ShuntTuple, change int) {
+	ports := tuple.RemotePort ^ tuple.LocalPort
+	word, bit := &t.filter.Bits[ports/32], uint32(1)<<(ports%32)
+	if t.sharers[ports] += change; t.sharers[ports] > 0 {
+		atomic.OrUint32(word, bit)
+		return
+	}
+	delete(t.sharers, ports)
+	atomic.AndUint32(word, ^bit)
 }
 
 // wire is a watched socket.
@@ -136,16 +145,9 @@ func (t *wireTable) watch(conn lane.Socket, entry bpf.ShuntWire) (*wire, error) 
 		return nil, errFull
 	}
 	t.mu.Lock()
-	sharers := t.sharers(&entry.Path.Tuple)
-	if ok = *sharers < math.MaxUint16; ok {
-		*sharers++
-		t.owners[entry.Path.Tuple] = id
-	}
+	t.share(&entry.Path.Tuple, 1)
+	t.owners[entry.Path.Tuple] = id
 	t.mu.Unlock()
-	if !ok {
-		t.give(id)
-		return nil, errFull
-	}
 	w := &wire{ShuntWire: t.at(id), table: t, id: id, inboundMSS: uint16(info.Advmss)}
 	*w.ShuntWire = entry
 	if t.tuples.Put(unsafe.Pointer(&w.Path.Tuple), unsafe.Pointer(&w.id)) != nil {
@@ -226,7 +228,7 @@ func (t *wireTable) sweep() error {
 			kept = append(kept, l)
 			continue
 		}
-		*t.sharers(&tuple)--
+		t.share(&tuple, -1)
 		t.resting = append(t.resting, l.id)
 	}
 	t.lingering = kept
