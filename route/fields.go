@@ -4,8 +4,19 @@ import "strings"
 
 // IsHopByHop reports whether a field describes one connection and so is never forwarded as it is.
 func IsHopByHop(name string) bool {
-	return oneOf(name, "connection", "keep-alive", "proxy-connection", "proxy-authenticate",
-		"proxy-authorization", "te", "transfer-encoding", "upgrade", "http2-settings")
+	switch len(name) {
+	case 2:
+		return EqualFold(name, "te")
+	case 7:
+		return EqualFold(name, "upgrade")
+	case 10:
+		return EqualFold(name, "connection") || EqualFold(name, "keep-alive")
+	case 14:
+		return EqualFold(name, "http2-settings")
+	case 16, 17, 18, 19:
+		return oneOf(name, "proxy-connection", "transfer-encoding", "proxy-authenticate", "proxy-authorization")
+	}
+	return false
 }
 
 // IsForwarding reports whether a field claims to tell who the client is. Some backends read an
@@ -13,7 +24,7 @@ func IsHopByHop(name string) bool {
 func IsForwarding(name string) bool {
 	const family = "x-forwarded-"
 	if len(name) < len("x-real-ip") || name[1] != '-' && name[1] != '_' {
-		return oneOf(name, "forwarded")
+		return EqualFold(name, "forwarded")
 	}
 	name = strings.ReplaceAll(name, "_", "-")
 	return oneOf(name, "x-real-ip") || oneOf(name[:min(len(name), len(family))], family)
@@ -21,7 +32,7 @@ func IsForwarding(name string) bool {
 
 func oneOf(name string, names ...string) bool {
 	for _, n := range names {
-		if len(n) == len(name) && strings.EqualFold(n, name) {
+		if EqualFold(n, name) {
 			return true
 		}
 	}

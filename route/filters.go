@@ -1,9 +1,6 @@
 package route
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // Filters are the changes that a rule, or one of its backends, makes to an exchange.
 type Filters struct {
@@ -23,10 +20,22 @@ type HeaderEdit struct {
 
 // Apply edits fields in place.
 func (e *HeaderEdit) Apply(fields []Field) []Field {
-	fields = slices.DeleteFunc(fields, func(f Field) bool {
-		return slices.ContainsFunc(e.Remove, f.Is) || slices.ContainsFunc(e.Set, func(set Field) bool { return f.Is(set.Name) })
-	})
-	return append(append(fields, e.Set...), e.Add...)
+	kept := fields[:0]
+	for i := range fields {
+		if !e.drops(fields[i].Name) {
+			kept = append(kept, fields[i])
+		}
+	}
+	return append(append(kept, e.Set...), e.Add...)
+}
+
+func (e *HeaderEdit) drops(name string) bool {
+	for i := range e.Set {
+		if e.Set[i].Is(name) {
+			return true
+		}
+	}
+	return oneOf(name, e.Remove...)
 }
 
 // PathEdit replaces the whole path, or with Prefix only the part that the rule matched.

@@ -45,7 +45,15 @@ func NormalizePath(raw string) (normal string, hadDots bool, err error) {
 
 // IsPlainPath reports whether a glance shows that a path is normal. The kernel takes no others.
 func IsPlainPath(raw string) bool {
-	return !strings.ContainsAny(raw, `%\;`) && !strings.Contains(raw, "//") && !strings.Contains(raw, "/.")
+	for i := range len(raw) {
+		switch c := raw[i]; {
+		case c == '%' || c == '\\' || c == ';':
+			return false
+		case (c == '/' || c == '.') && i > 0 && raw[i-1] == '/':
+			return false
+		}
+	}
+	return true
 }
 
 // lookalikeSeparators end a segment for some backends, though never for routing.

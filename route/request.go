@@ -14,8 +14,19 @@ type Field struct {
 }
 
 // Is reports whether the field has this name, in any case.
-func (f *Field) Is(name string) bool {
-	return len(f.Name) == len(name) && strings.EqualFold(f.Name, name)
+func (f *Field) Is(name string) bool { return EqualFold(f.Name, name) }
+
+// EqualFold compares in any case of ASCII letters, which is all that HTTP folds.
+func EqualFold(a, b string) bool {
+	if len(a) != len(b) {
+		return false
+	}
+	for i := range len(a) {
+		if x, y := a[i], b[i]; x != y && (x^y != 0x20 || (x|0x20)-'a' > 'z'-'a') {
+			return false
+		}
+	}
+	return true
 }
 
 // Request is what routing reads of a request, in any HTTP version.
@@ -44,7 +55,7 @@ func (r *Request) Header(name string) (value string, found bool) {
 		return value, found
 	}
 	separator := ","
-	if strings.EqualFold(name, "cookie") {
+	if EqualFold(name, "cookie") {
 		separator = "; "
 	}
 	return value + separator + strings.Join(lines, separator), true

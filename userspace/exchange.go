@@ -34,8 +34,8 @@ type exchange struct {
 	request, response http1.Head
 	upload            upload
 	watch             watchdog
-	// scratch holds the value of X-Forwarded-For.
-	scratch []byte
+	// scratch holds the value of X-Forwarded-For, and edited a rewritten target.
+	scratch, edited []byte
 }
 
 // progress is the part of an exchange that starts from zero.

@@ -1,6 +1,7 @@
 package userspace
 
 import (
+	"bytes"
 	"cmp"
 	"net/http"
 	"strconv"
@@ -56,18 +57,22 @@ func (x *exchange) editedTarget(edit *route.PathEdit) string {
 	if edit == nil {
 		return target
 	}
-	path := edit.Value
+	// A second filter starts again from what the client sent, so it can overwrite the first one's.
+	edited := append(x.edited[:0], edit.Value...)
 	if edit.Prefix {
 		// The rest is the normalised path's, so that it cannot climb out of the new prefix.
 		if rest := strings.TrimPrefix(x.asked.Path, x.candidate.Prefix()); rest != "" {
-			path = strings.TrimSuffix(path, "/") + rest
+			edited = append(bytes.TrimSuffix(edited, []byte("/")), rest...)
 		}
 	}
-	path = cmp.Or(path, "/")
-	if query := strings.IndexByte(target, '?'); query >= 0 {
-		return path + target[query:]
+	if len(edited) == 0 {
+		edited = append(edited, '/')
 	}
-	return path
+	if query := strings.IndexByte(target, '?'); query >= 0 {
+		edited = append(edited, target[query:]...)
+	}
+	x.edited = edited
+	return http1.View(edited)
 }
 
 // addForwarding tells the backend who the client is. The kernel lane writes the same bytes.

@@ -41,7 +41,7 @@ func roundTripper(t testing.TB, filters route.Filters, text string) func() {
 }
 
 func TestRequestsAllocateNothing(t *testing.T) {
-	edit := route.Filters{Request: &route.HeaderEdit{Set: fields("A", "b"), Remove: []string{"C"}}}
+	edit := route.Filters{Rewrite: &route.Rewrite{Path: &route.PathEdit{Prefix: true, Value: "/v2"}}, Request: &route.HeaderEdit{Set: fields("A", "b"), Remove: []string{"C"}}}
 	for _, text := range []string{
 		request("GET", "/a/b?c=d", "C: d", "Connection: keep-alive", "X-Forwarded-For: 192.0.2.7"),
 		post("a body"),

@@ -62,7 +62,7 @@ func (s *stand) startNginxBackend(ctx context.Context) error {
 		s.nginxHTTPSettings(), s.dir,
 		server(1, s.nginxListen()+fmt.Sprintf(" listen %d reuseport backlog=4096;", rig.PortV1)),
 		server(2, fmt.Sprintf("listen %d reuseport backlog=4096;", rig.PortV2)))
-	if s.row.figure.isLatency() {
+	if s.row.ownCores {
 		config += "worker_cpu_affinity 1" + strings.Repeat("0", cores[len(cores)-1]) + ";\n"
 	}
 	_, err := fixture.StartNginx(ctx, s.Backend, rig.PortV2, s.dir, config)

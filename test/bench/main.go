@@ -42,9 +42,9 @@ func parseFlags() *options {
 	flag.StringVar(&o.shunt, "shunt", "bin/shunt", "the `binary` to measure")
 	flag.StringVar(&o.out, "out", "bin", "`folder` for bench.md and bench.svg")
 	flag.StringVar(&o.profiles, "cpu-profile", "", "`folder` for a CPU profile of Shunt in each row")
-	flag.IntVar(&o.rounds, "rounds", 5, "interleaved rounds in each row")
+	flag.IntVar(&o.rounds, "rounds", 11, "interleaved rounds in each row")
 	flag.IntVar(&o.workers, "workers", max(1, runtime.NumCPU()/2), "threads or processes of each gateway")
-	flag.DurationVar(&o.duration, "duration", 600*time.Millisecond, "length of a round")
+	flag.DurationVar(&o.duration, "duration", 400*time.Millisecond, "length of a round")
 	flag.DurationVar(&o.sustain, "sustain", time.Minute, "length of the row \"sustained\"")
 	var names []string
 	for _, r := range rows() {

@@ -85,7 +85,7 @@ func measureRow(ctx context.Context, o *options, r row) (*result, error) {
 		}
 	}
 
-	rounds, length := o.rounds, o.duration
+	rounds, length := o.rounds*r.cuts, o.duration/time.Duration(r.cuts)
 	if r.sustained {
 		rounds, length = 1, o.sustain
 	}
@@ -116,9 +116,7 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 		return s.observe(ctx, e, into, func() (tally, error) { return s.h2load(ctx, e, 2*length) })
 	}
 	return s.Client.Do(func() error {
-		// Waking another core takes longer than a whole exchange on one, so left to the scheduler, latency
-		// would show only where the client and the backend happened to run. They get a core each.
-		if s.row.figure.isLatency() {
+		if s.row.ownCores {
 			defer runOn(cores...)
 			runOn(cores[0])
 		}

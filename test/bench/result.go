@@ -48,18 +48,24 @@ func (f figure) isCost() bool { return f <= tailLatency }
 func (f figure) isLatency() bool { return f == medianLatency || f == tailLatency }
 
 // estimate is a median, with half the interquartile range. Both are NaN if nothing was measured.
-type estimate struct{ value, spread float64 }
+type estimate struct {
+	value, spread float64
+	rounds        int
+}
+
+// doubt is two standard errors of the median, were the rounds normally distributed.
+func (e estimate) doubt() float64 { return 2 * 1.86 * e.spread / math.Sqrt(float64(e.rounds)) }
 
 func estimateOf(values []float64) estimate {
 	if len(values) == 0 {
-		return estimate{math.NaN(), math.NaN()}
+		return estimate{math.NaN(), math.NaN(), 0}
 	}
 	slices.Sort(values)
 	quantile := func(q float64) float64 {
 		at, fraction := math.Modf(q * float64(len(values)-1))
 		return values[int(at)]*(1-fraction) + values[min(int(at)+1, len(values)-1)]*fraction
 	}
-	return estimate{quantile(0.5), (quantile(0.75) - quantile(0.25)) / 2}
+	return estimate{quantile(0.5), (quantile(0.75) - quantile(0.25)) / 2, len(values)}
 }
 
 func (e estimate) String() string {

@@ -55,6 +55,12 @@ type row struct {
 	// rate, in requests a second, replaces sending as fast as the answers come.
 	rate      int
 	sustained bool
+	// cuts divides each round into that many. The hypervisor stops the machine for a millisecond in most
+	// long rounds, and that would be every gateway's tail.
+	cuts int
+	// ownCores keeps the client and the backend to a core each. Left to the scheduler they often share one,
+	// which is faster, while each hop through a proxy wakes the other.
+	ownCores bool
 	// inKernel means that the row counts only if the kernel carried nearly all of Shunt's traffic.
 	inKernel bool
 }
@@ -96,11 +102,12 @@ func rows() []row {
 		{name: "set-header", title: "Request header filter", gateways: scaled, targets: pinned, rule: setHeader, inKernel: true},
 		{name: "large", title: "1 MiB responses", gateways: allGateways, targets: bothWays, large: true, connections: 8, inKernel: true},
 		{name: "latency", title: "One connection", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, inKernel: true},
-		{name: "p99", title: "5,000 requests a second", gateways: allGateways, figure: tailLatency, targets: []target{lessThanPeer(shunt, 2, 4)}, rate: 5000, inKernel: true},
+		{name: "latency-cores", title: "One connection, a core for each end", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, ownCores: true, inKernel: true},
+		{name: "p99", title: "5,000 requests a second", gateways: allGateways, figure: tailLatency, targets: []target{lessThanPeer(shunt, 2, 4)}, rate: 5000, cuts: 4, inKernel: true},
 
 		{name: "routes", title: "5,000 routes", gateways: scaled, targets: []target{scalesFrom("weight"), memoryUnder(80, 40), readyWithin(3, 1)}, routes: manyRoutes, inKernel: true},
 		{name: "routes-10x", title: "50,000 routes", gateways: scaled, targets: []target{growsWithRoutes("routes")}, routes: 10 * manyRoutes, inKernel: true},
-		{name: "routes-latency", title: "5,000 routes, one connection", gateways: scaled, figure: medianLatency, targets: []target{scalesFrom("latency")}, routes: manyRoutes, connections: 1, inKernel: true},
+		{name: "routes-latency", title: "5,000 routes, one connection", gateways: scaled, figure: medianLatency, targets: []target{scalesFrom("latency-cores")}, routes: manyRoutes, connections: 1, ownCores: true, inKernel: true},
 		{name: "connections", title: fmt.Sprintf("Header rule, %s connections", grouped(float64(crowd))), gateways: scaled, targets: []target{scalesFrom("header")}, rule: byHeader, connections: crowd, inFlight: 64, inKernel: true},
 
 		{name: "regexp", title: "Regular-expression path", gateways: inGo, targets: level, rule: byRegexp},
@@ -126,6 +133,7 @@ func rows() []row {
 	)
 	for i := range all {
 		r := &all[i]
+		r.cuts = cmp.Or(r.cuts, 1)
 		r.connections = cmp.Or(r.connections, 64)
 		r.inFlight = cmp.Or(r.inFlight, r.connections)
 	}

@@ -53,10 +53,13 @@ func timesLess(ratio float64) string {
 
 func compareAdded(r *result, own, other gateway, must, aim float64) (string, verdict) {
 	ours, theirs := r.added(own), r.added(other)
-	if ours.value < ours.spread || ours.value <= 0 {
-		// A ratio to noise would be as large as luck makes it, so this takes the top of the spread.
-		ratio := theirs.value / (math.Abs(ours.value) + ours.spread)
-		return atLeast(ratio, must, aim, "within the noise; at its top, %s than %s", timesLess(ratio), other.title())
+	if theirs.value < theirs.doubt() {
+		return other.title() + " is within the noise", unmeasured
+	}
+	if ours.value <= ours.doubt() {
+		// A ratio to noise would be as large as luck makes it, so this takes the most that it could be.
+		ratio := theirs.value / (math.Abs(ours.value) + ours.doubt())
+		return atLeast(ratio, must, aim, "within the noise; at worst, %s than %s", timesLess(ratio), other.title())
 	}
 	ratio := theirs.value / ours.value
 	return atLeast(ratio, must, aim, "%s than %s", timesLess(ratio), other.title())

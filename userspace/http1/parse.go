@@ -79,7 +79,7 @@ func (h *Head) toOriginForm() error {
 	if target == "" || target[0] == '?' {
 		target = "/" + target
 	}
-	if !equalFold(scheme, "http") && !equalFold(scheme, "https") || host == "" || target[0] != '/' {
+	if !route.EqualFold(scheme, "http") && !route.EqualFold(scheme, "https") || host == "" || target[0] != '/' {
 		return errTarget
 	}
 	h.SetHost(host)
@@ -209,7 +209,7 @@ func (c *controls) read(h *Head, f *route.Field) (keep bool, err error) {
 		c.sized, h.Length = true, length
 		return keep, nil
 	case f.Is("expect"):
-		h.Continue = h.Continue || equalFold(f.Value, "100-continue")
+		h.Continue = h.Continue || route.EqualFold(f.Value, "100-continue")
 	case route.IsHopByHop(f.Name):
 		return c.readHopByHop(h, f)
 	}
@@ -221,7 +221,7 @@ func (c *controls) readHopByHop(h *Head, f *route.Field) (keep bool, err error) 
 	case f.Is("connection"):
 		return true, c.readOptions(f.Value)
 	case f.Is("transfer-encoding"):
-		if c.chunked || h.Legacy || !equalFold(f.Value, "chunked") {
+		if c.chunked || h.Legacy || !route.EqualFold(f.Value, "chunked") {
 			return false, errCoding
 		}
 		c.chunked, h.Length = true, Chunked
@@ -237,18 +237,18 @@ func (c *controls) readHopByHop(h *Head, f *route.Field) (keep bool, err error) 
 }
 
 func (c *controls) readOptions(list string) error {
-	if equalFold(list, "keep-alive") {
+	if route.EqualFold(list, "keep-alive") {
 		c.keepAlive = true
 		return nil
 	}
 	c.plain = false
 	for option := range strings.SplitSeq(list, ",") {
 		switch option = trimBlanks(option); {
-		case equalFold(option, "close"):
+		case route.EqualFold(option, "close"):
 			c.close = true
-		case equalFold(option, "keep-alive"):
+		case route.EqualFold(option, "keep-alive"):
 			c.keepAlive = true
-		case equalFold(option, "upgrade"):
+		case route.EqualFold(option, "upgrade"):
 			c.upgrade = true
 		case frames(option) || c.names == maxOptions:
 			return errConnection
@@ -262,7 +262,7 @@ func (c *controls) readOptions(list string) error {
 
 // frames reports whether a field decides where a message goes or where it ends.
 func frames(name string) bool {
-	return equalFold(name, "host") || equalFold(name, "content-length") || equalFold(name, "transfer-encoding")
+	return route.EqualFold(name, "host") || route.EqualFold(name, "content-length") || route.EqualFold(name, "transfer-encoding")
 }
 
 // CleanTrailers drops the fields that only a head may hold, since some servers merge the two.

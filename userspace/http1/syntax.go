@@ -71,13 +71,10 @@ func trimBlanks(s string) string {
 	return s
 }
 
-// equalFold compares in ASCII alone: with equal lengths, no Unicode letter folds onto an ASCII word.
-func equalFold(s, word string) bool { return len(s) == len(word) && strings.EqualFold(s, word) }
-
 // hasToken reports whether a comma-separated list holds a token.
 func hasToken(list, token string) bool {
 	for item := range strings.SplitSeq(list, ",") {
-		if equalFold(trimBlanks(item), token) {
+		if route.EqualFold(trimBlanks(item), token) {
 			return true
 		}
 	}
