@@ -6,6 +6,9 @@ import (
 	"slices"
 	"syscall"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 )
 
 // Errors of reads.
@@ -13,6 +16,10 @@ var (
 	ErrTimeout   = errors.New("timed out")
 	ErrSignalled = errors.New("interrupted")
 )
+
+// errRetry drives the loops around system calls. They take no callback, since the processor mispredicts each
+// return that follows a system call or a wait.
+var errRetry = errors.New("try again")
 
 type reader struct {
 	in       []byte
@@ -38,7 +45,10 @@ func (c *Conn) Peek() ([]byte, error) {
 	if len(c.in) > 0 {
 		return c.in, nil
 	}
-	err := c.wait(c.fill)
+	err := c.mayBegin()
+	for ; err == errRetry; err = c.awaitInput(err) {
+		err = c.fill()
+	}
 	return c.in, err
 }
 
@@ -74,17 +84,24 @@ func (c *Conn) Quiet() bool { return c.fill() == syscall.EAGAIN }
 // Watch waits until a read of the socket would not.
 func (c *Conn) Watch() error {
 	c.Release()
-	return c.wait(func() error {
-		if !c.mayRead() || !readable(c.fd) {
-			return syscall.EAGAIN
+	err := c.mayBegin()
+	for ; err == errRetry; err = c.awaitInput(syscall.EAGAIN) {
+		if c.mayRead() && readable(c.fd) {
+			c.drained.Store(false)
+			return nil
 		}
-		c.drained.Store(false)
-		return nil
-	})
+	}
+	return err
 }
 
 // Sleep waits for the deadline or a signal.
-func (c *Conn) Sleep() error { return c.wait(func() error { return syscall.EAGAIN }) }
+func (c *Conn) Sleep() error {
+	err := c.mayBegin()
+	for err == errRetry {
+		err = c.awaitInput(syscall.EAGAIN)
+	}
+	return err
+}
 
 // Park follows a read that has timed out, and waits on with no goroutine and the least memory. It starts
 // resume on a new one when there may be input, at the deadline, or at a signal.
@@ -97,24 +114,30 @@ func (c *Conn) Park(resume func()) {
 	}
 }
 
-// wait calls step now, and whenever the socket may be readable, until it returns anything but EAGAIN.
-// The deadline ends only a wait, and never a read that finds something.
-func (c *Conn) wait(step func() error) error {
-	for !c.signalled(c.heed | Stop | interrupted) {
-		switch err := step(); {
-		case err != syscall.EAGAIN:
+// mayBegin returns errRetry unless a signal forbids reading.
+func (c *Conn) mayBegin() error {
+	if c.signalled(c.heed | Stop | interrupted) {
+		return ErrSignalled
+	}
+	return errRetry
+}
+
+// awaitInput takes the outcome of an attempt to read. After EAGAIN it waits until another is worth making,
+// and returns errRetry. So the deadline ends only a wait, and never a read that finds something.
+func (c *Conn) awaitInput(outcome error) error {
+	switch {
+	case outcome != syscall.EAGAIN:
+		return outcome
+	case c.isLate():
+		return ErrTimeout
+	case c.input.ready.Load():
+		<-c.input.rung
+	default:
+		if err := c.poll(&c.input, inputEvents); err != nil {
 			return err
-		case c.isLate():
-			return ErrTimeout
-		case c.input.ready.Load():
-			<-c.input.rung
-		default:
-			if err := c.poll(&c.input, inputEvents); err != nil {
-				return err
-			}
 		}
 	}
-	return ErrSignalled
+	return c.mayBegin()
 }
 
 // isLate reports whether the deadline has passed, and otherwise sees that the timer will tell of it.
@@ -166,10 +189,9 @@ func (c *Conn) ReadDirect(p []byte) (n int, err error) {
 		return c.Read(p)
 	}
 	c.Release()
-	err = c.wait(func() (err error) {
+	for err = c.mayBegin(); err == errRetry; err = c.awaitInput(err) {
 		n, err = c.receive(p)
-		return err
-	})
+	}
 	return n, err
 }
 
@@ -178,7 +200,8 @@ func (c *Conn) receive(p []byte) (int, error) {
 	if !c.mayRead() {
 		return 0, syscall.EAGAIN
 	}
-	n, errno := recv(c.fd, p, 0)
+	size, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, c.fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), 0, 0, 0)
+	n := int(size)
 	// A short read leaves nothing behind, and the poller tells of whatever comes later.
 	if errno != syscall.EAGAIN && (errno != 0 || n == 0 || n == len(p) || c.barrier.Load()) {
 		c.drained.Store(false)

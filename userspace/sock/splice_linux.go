@@ -1,6 +1,7 @@
 package sock
 
 import (
+	"cmp"
 	"io"
 	"runtime"
 	"sync"
@@ -96,29 +97,32 @@ func (c *Conn) copyOnce(from *Conn, limit int64) (int, error) {
 
 func (c *Conn) spliceOnce(from *Conn, limit int64, p *pipe) (int, error) {
 	from.Release()
-	if err := from.wait(func() (err error) {
-		if !from.mayRead() {
-			return syscall.EAGAIN
-		}
-		// A short splice may only have filled the pipe.
-		if p.held, err = splice(p.ends[1], int(from.fd), limit); err != syscall.EAGAIN {
-			from.drained.Store(false)
-		}
-		return err
-	}); err != nil {
-		return 0, err
+	err := from.mayBegin()
+	for ; err == errRetry; err = from.awaitInput(err) {
+		err = from.fillPipe(p, limit)
 	}
 	size := p.held
 	if from.read += uint64(size); size == 0 {
-		return 0, io.EOF
+		return 0, cmp.Or(err, io.EOF)
 	}
-	err := c.write(func() (err error) {
-		for p.held > 0 && err == nil {
-			var n int
-			n, err = splice(int(c.fd), p.ends[0], int64(p.held))
-			p.held, c.written = p.held-n, c.written+uint64(n)
+	for p.held > 0 && err == nil {
+		if c.signalled(interrupted) {
+			return size - p.held, ErrSignalled
 		}
-		return err
-	})
+		n, outcome := splice(int(c.fd), p.ends[0], int64(p.held))
+		p.held, c.written = p.held-n, c.written+uint64(n)
+		err = c.awaitRoom(outcome)
+	}
 	return size - p.held, err
+}
+
+func (c *Conn) fillPipe(p *pipe, limit int64) (err error) {
+	if !c.mayRead() {
+		return syscall.EAGAIN
+	}
+	// A short splice may only have filled the pipe.
+	if p.held, err = splice(p.ends[1], int(c.fd), limit); err != syscall.EAGAIN {
+		c.drained.Store(false)
+	}
+	return err
 }

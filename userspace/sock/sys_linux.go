@@ -12,32 +12,17 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// The sockets never block, so the calls are raw: telling the scheduler about each one would cost more
+// The sockets never block, so no signal interrupts a read or a write, and the calls are raw: telling the scheduler about each one would cost more
 // than the call, and would hand the thread's work to another whenever a send runs the peer's receive path.
 
-func recv(fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	return transfer(unix.SYS_RECVFROM, fd, p, flags)
-}
-
-func send(fd uintptr, first, second []byte, corked bool) (int, syscall.Errno) {
-	flags := uintptr(unix.MSG_NOSIGNAL)
-	if corked {
-		flags |= unix.MSG_MORE
-	}
-	if len(second) == 0 {
-		return transfer(unix.SYS_SENDTO, fd, first, flags)
-	}
+func sendBoth(fd uintptr, first, second []byte, flags uintptr) (uintptr, syscall.Errno) {
 	pieces := [...]unix.Iovec{{Base: &first[0]}, {Base: &second[0]}}
 	pieces[0].SetLen(len(first))
 	pieces[1].SetLen(len(second))
 	message := unix.Msghdr{Iov: &pieces[0]}
 	message.SetIovlen(len(pieces))
-	for {
-		n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
-		if errno != syscall.EINTR {
-			return int(n), errno
-		}
-	}
+	n, _, errno := syscall.RawSyscall(unix.SYS_SENDMSG, fd, uintptr(unsafe.Pointer(&message)), flags)
+	return n, errno
 }
 
 // detach closes a connection of package net, and returns a descriptor of its socket that Go does not poll.
@@ -104,18 +89,9 @@ func (a *rawAddress) addrPort() netip.AddrPort {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(a.port[:]))
 }
 
-func transfer(call, fd uintptr, p []byte, flags uintptr) (int, syscall.Errno) {
-	for {
-		n, _, errno := syscall.RawSyscall6(call, fd, uintptr(unsafe.Pointer(unsafe.SliceData(p))), uintptr(len(p)), flags, 0, 0)
-		if errno != syscall.EINTR {
-			return int(n), errno
-		}
-	}
-}
-
 func readable(fd uintptr) bool {
-	var one [1]byte
-	_, errno := recv(fd, one[:], unix.MSG_PEEK)
+	var one byte
+	_, _, errno := syscall.RawSyscall6(unix.SYS_RECVFROM, fd, uintptr(unsafe.Pointer(&one)), 1, unix.MSG_PEEK, 0, 0)
 	return errno != syscall.EAGAIN
 }
 

@@ -4,6 +4,7 @@ import (
 	"os"
 	"syscall"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
@@ -81,38 +82,40 @@ func (c *Conn) Send(p []byte) error {
 
 // transmit writes two pieces to the socket, of which either may be empty.
 func (c *Conn) transmit(first, second []byte) error {
-	return c.write(func() error {
-		for len(first)+len(second) > 0 {
-			if len(first) == 0 {
-				first, second = second, nil
-			}
-			n, errno := send(c.fd, first, second, c.corked)
-			if errno != 0 {
-				return errno
-			}
-			c.written += uint64(n)
-			first, second = first[min(n, len(first)):], second[max(n-len(first), 0):]
-		}
-		return nil
-	})
-}
-
-// write calls step now, and whenever the socket may be writable, until it returns anything but EAGAIN.
-func (c *Conn) write(step func() error) error {
-	for !c.signalled(interrupted) {
-		err := step()
-		if err == syscall.EAGAIN {
-			if err = c.awaitRoom(); err == nil {
-				continue
-			}
-		}
-		return err
+	flags := uintptr(unix.MSG_NOSIGNAL)
+	if c.corked {
+		flags |= unix.MSG_MORE
 	}
-	return ErrSignalled
+	for len(first)+len(second) > 0 {
+		if c.signalled(interrupted) {
+			return ErrSignalled
+		}
+		if len(first) == 0 {
+			first, second = second, nil
+		}
+		var n uintptr
+		var errno syscall.Errno
+		if len(second) == 0 {
+			n, _, errno = syscall.RawSyscall6(unix.SYS_SENDTO, c.fd, uintptr(unsafe.Pointer(&first[0])), uintptr(len(first)), flags, 0, 0)
+		} else {
+			n, errno = sendBoth(c.fd, first, second, flags)
+		}
+		if errno == 0 {
+			c.written += uint64(n)
+			first, second = first[min(int(n), len(first)):], second[max(int(n)-len(first), 0):]
+		} else if err := c.awaitRoom(errno); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
-func (c *Conn) awaitRoom() error {
-	if !c.output.ready.Load() {
+// awaitRoom takes the error of an attempt to write. After EAGAIN it waits until another is worth making.
+func (c *Conn) awaitRoom(outcome error) error {
+	switch {
+	case outcome != syscall.EAGAIN:
+		return outcome
+	case !c.output.ready.Load():
 		return c.poll(&c.output, unix.EPOLLOUT)
 	}
 	var late <-chan time.Time
