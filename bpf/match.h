@@ -82,8 +82,10 @@ INLINE __u32 find_tree(struct message *m, __u32 port)
 
 INLINE enum reason arrive(struct message *m, const struct node *n, bool exact)
 {
-	if (!n)
-		return REASON_TABLE_CHANGE;
+	if (!n) {
+		m->fallback = 0;
+		return REASON_NO_ROUTE;
+	}
 	m->list = exact ? n->exact : n->below;
 	m->first_of = n->first_of;
 	m->fallback = n->fallback;

@@ -72,7 +72,8 @@ struct candidate {
 TABLE(candidates, struct position, struct candidate);
 
 // paths holds trees of segments. A tree's id is the parent of its first segments, and of its root, whose
-// label is "/". A longer label is cut to fit, and Go gives it a node that leads to Go.
+// label is "/" and which is left out if it leads nowhere. A long label is cut to fit, and Go gives it a node
+// that leads to Go.
 struct node_key {
 	__u32 parent;
 	char label[60];

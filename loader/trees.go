@@ -182,7 +182,9 @@ func (t *trees) flatten(into *tree, host *route.Host) {
 		inherited := node
 		node.Exact = addList(&node, node.Id+2, path.Exact)
 		node.Children = uint32(path.Len())
-		nodes = append(nodes, nodeEntry{key, node})
+		if segment != rootLabel || node.Below != 0 || node.Fallback != 0 {
+			nodes = append(nodes, nodeEntry{key, node})
+		}
 		for segment, child := range path.Children() {
 			add(node.Id, segment, child, inherited)
 		}
