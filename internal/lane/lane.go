@@ -64,7 +64,8 @@ type Flow interface {
 	// Abort takes the flow back in any state. Go then resets the client and every leg.
 	Abort() Handback
 	// Activity tells how long ago the kernel last saw the flow move, and what it is doing.
-	// The flow stays lent, so Go can extend a deadline at no cost to it.
+	// The flow stays lent, so Go can extend a deadline at no cost to it. One that is found resting
+	// frees the copy of its last request.
 	Activity() (quiet time.Duration, phase Phase)
 	// Tunnel tells the kernel that from these positions on, Go copies bytes unchanged between the client
 	// and the leg. Go goes on copying; the kernel takes over when nothing is in flight, after which both
