@@ -112,7 +112,12 @@ func (c client) list(ctx context.Context, k kind, options metav1.ListOptions) (r
 		return result.Get()
 	}
 	list := &metav1.List{}
-	return list, utiljson.Unmarshal(text, list)
+	err = utiljson.Unmarshal(text, list)
+	for i := range list.Items {
+		// A reflector that joins pages reads only Object.
+		list.Items[i].Object = &runtime.Unknown{Raw: list.Items[i].Raw}
+	}
+	return list, err
 }
 
 // eachItem calls use, on every core, with the objects of a list.

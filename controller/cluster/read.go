@@ -1,7 +1,6 @@
 package cluster
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -61,8 +60,11 @@ func load(options controller.Options, objects []metav1.Object) *controller.Trans
 
 func (k kind) list(ctx context.Context, c client) ([]metav1.Object, error) {
 	list, err := c.list(ctx, k, metav1.ListOptions{})
-	if apierrors.IsNotFound(err) {
-		err = cmp.Or(c.discover(ctx, k), err)
+	// A kind that is not installed is forbidden to a caller whose role leaves it out.
+	if apierrors.IsNotFound(err) || apierrors.IsForbidden(err) {
+		if absent := c.discover(ctx, k); meta.IsNoMatchError(absent) {
+			err = absent
+		}
 	}
 	switch {
 	case meta.IsNoMatchError(err) && k.optional:
