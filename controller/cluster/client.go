@@ -95,12 +95,22 @@ func (c client) get(ctx context.Context, k kind, name route.Name, into object) e
 }
 
 func (c client) create(ctx context.Context, k kind, o object) error {
-	return c.write(http.MethodPost, k, route.Name{Namespace: o.GetNamespace()}, runtime.ContentTypeJSON, o).Do(ctx).Error()
+	return c.store(ctx, http.MethodPost, k, route.Name{Namespace: o.GetNamespace()}, o)
 }
 
 // update fails with a conflict if anyone has written since the object was read.
 func (c client) update(ctx context.Context, k kind, o object) error {
-	return c.write(http.MethodPut, k, nameOf(o), runtime.ContentTypeJSON, o).Do(ctx).Error()
+	return c.store(ctx, http.MethodPut, k, nameOf(o), o)
+}
+
+// store gives the object its new version, so that it can be updated without another read.
+func (c client) store(ctx context.Context, verb string, k kind, name route.Name, o object) error {
+	stored := k.newObject()
+	if err := c.write(verb, k, name, runtime.ContentTypeJSON, o).Do(ctx).Into(stored); err != nil {
+		return err
+	}
+	o.SetResourceVersion(stored.GetResourceVersion())
+	return nil
 }
 
 // list leaves the items of the Gateway API, which are many times larger than what is kept of them, for

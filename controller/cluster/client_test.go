@@ -77,3 +77,19 @@ func TestReadNeedsNoRightToAKindThatIsNotInstalled(t *testing.T) {
 		}
 	}
 }
+
+func TestAWrittenObjectHasItsNewVersion(t *testing.T) {
+	c, err := newClient(apiBehindPrefix(t, func(w http.ResponseWriter, r *http.Request) {
+		fmt.Fprintf(w, `{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"resourceVersion": %q}}`, r.Method)
+	}))
+	if err != nil {
+		t.Fatal(err)
+	}
+	lease := leaseKind.newObject()
+	if err := c.create(t.Context(), leaseKind, lease); err != nil || lease.GetResourceVersion() != http.MethodPost {
+		t.Errorf("after create: version %q, error %v", lease.GetResourceVersion(), err)
+	}
+	if err := c.update(t.Context(), leaseKind, lease); err != nil || lease.GetResourceVersion() != http.MethodPut {
+		t.Errorf("after update: version %q, error %v", lease.GetResourceVersion(), err)
+	}
+}

@@ -27,8 +27,8 @@ const (
 	leaseDuration = 15 * time.Second
 	renewDeadline = 10 * time.Second
 	claimInterval = 2 * time.Second
-	// claimTimeout keeps one request that hangs from costing the lease.
-	claimTimeout = renewDeadline / 3
+	// leaseTimeout keeps one request that hangs from costing the lease.
+	leaseTimeout = renewDeadline/2 - time.Second
 )
 
 var errLeaseHeld = errors.New("another agent holds the lease")
@@ -47,6 +47,8 @@ type elector struct {
 
 	seen   coordinationv1.LeaseSpec
 	seenAt time.Time
+	// written is the lease as this agent's last request left it, or nil. A renewal then needs no read.
+	written *coordinationv1.Lease
 }
 
 func newElector(c leaseClient, options Options) *elector {
@@ -90,8 +92,9 @@ func (e *elector) serveTerm(ctx context.Context, until time.Time, lead func(cont
 
 // claim takes or renews the lease, and returns how long this agent may act on that.
 func (e *elector) claim(ctx context.Context) (until time.Time, err error) {
-	now := metav1.NowMicro()
 	err = e.edit(ctx, func(spec *coordinationv1.LeaseSpec) error {
+		now := metav1.NowMicro()
+		until = now.Add(renewDeadline)
 		if holder := ptr.Deref(spec.HolderIdentity, ""); holder != e.identity {
 			if holder != "" && time.Since(e.seenAt) < time.Duration(ptr.Deref(spec.LeaseDurationSeconds, 0))*time.Second {
 				return errLeaseHeld
@@ -101,7 +104,7 @@ func (e *elector) claim(ctx context.Context) (until time.Time, err error) {
 		spec.HolderIdentity, spec.RenewTime, spec.LeaseDurationSeconds = &e.identity, &now, new(int32(leaseDuration/time.Second))
 		return nil
 	})
-	return now.Add(renewDeadline), err
+	return until, err
 }
 
 // release spares the next agent the wait.
@@ -121,7 +124,7 @@ func (e *elector) release(ctx context.Context) {
 	}
 }
 
-// edit reads the lease and writes what change makes of it, unless another agent writes first.
+// edit writes what change makes of the lease, unless another agent writes first.
 func (e *elector) edit(ctx context.Context, change func(*coordinationv1.LeaseSpec) error) (err error) {
 	defer func() {
 		lost := errors.Is(err, errLeaseHeld) || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
@@ -129,14 +132,16 @@ func (e *elector) edit(ctx context.Context, change func(*coordinationv1.LeaseSpe
 			e.log.Warn("cannot update the lease", "error", err)
 		}
 	}()
-	ctx, cancel := context.WithTimeout(ctx, claimTimeout)
-	defer cancel()
-
-	lease, write := &coordinationv1.Lease{}, e.client.update
-	if err := e.client.get(ctx, leaseKind, e.lease, lease); apierrors.IsNotFound(err) {
-		lease.Namespace, lease.Name, write = e.lease.Namespace, e.lease.Name, e.client.create
-	} else if err != nil {
-		return err
+	lease, write := e.written, e.client.update
+	if e.written = nil; lease == nil {
+		lease = &coordinationv1.Lease{}
+		reading, cancel := context.WithTimeout(ctx, leaseTimeout)
+		defer cancel()
+		if err := e.client.get(reading, leaseKind, e.lease, lease); apierrors.IsNotFound(err) {
+			lease.Namespace, lease.Name, write = e.lease.Namespace, e.lease.Name, e.client.create
+		} else if err != nil {
+			return err
+		}
 	}
 	if !equality.Semantic.DeepEqual(lease.Spec, e.seen) {
 		e.seen, e.seenAt = lease.Spec, time.Now()
@@ -144,5 +149,11 @@ func (e *elector) edit(ctx context.Context, change func(*coordinationv1.LeaseSpe
 	if err := change(&lease.Spec); err != nil {
 		return err
 	}
-	return write(ctx, leaseKind, lease)
+	writing, cancel := context.WithTimeout(ctx, leaseTimeout)
+	defer cancel()
+	if err := write(writing, leaseKind, lease); err != nil {
+		return err
+	}
+	e.written = lease
+	return nil
 }

@@ -24,6 +24,8 @@ type election struct {
 	lease          *coordinationv1.Lease
 	writes         int
 	leader, cutOff string
+	// latency is how long a request takes to arrive.
+	latency time.Duration
 }
 
 type candidate struct {
@@ -33,6 +35,9 @@ type candidate struct {
 }
 
 func (c *candidate) get(ctx context.Context, _ kind, _ route.Name, into object) error {
+	if !sleep(ctx, c.latency) {
+		return ctx.Err()
+	}
 	// Requests overlap, so that candidates race.
 	defer sleep(ctx, 10*time.Millisecond)
 	c.mu.Lock()
@@ -49,15 +54,21 @@ func (c *candidate) get(ctx context.Context, _ kind, _ route.Name, into object) 
 
 func (c *candidate) create(ctx context.Context, k kind, o object) error { return c.update(ctx, k, o) }
 
-func (c *candidate) update(_ context.Context, _ kind, o object) error {
+func (c *candidate) update(ctx context.Context, _ kind, o object) error {
+	if !sleep(ctx, c.latency) {
+		return ctx.Err()
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	if c.cutOff == c.name {
+		return errors.New("unreachable")
+	}
 	if c.lease != nil && c.lease.ResourceVersion != o.GetResourceVersion() {
 		return apierrors.NewConflict(schema.GroupResource{}, "", nil)
 	}
 	c.writes++
+	o.SetResourceVersion(strconv.Itoa(c.writes))
 	c.lease = o.(*coordinationv1.Lease).DeepCopy()
-	c.lease.ResourceVersion = strconv.Itoa(c.writes)
 	return nil
 }
 
@@ -116,6 +127,20 @@ func TestOneAgentLeadsAtATime(t *testing.T) {
 		candidates[second].stop()
 		if third := e.leaderAfter(2*claimInterval + time.Second); third == "" || third == first || third == second {
 			t.Errorf("%q leads after %q has stopped", third, second)
+		}
+	})
+}
+
+func TestASlowAPIServerCostsNoTerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := &election{T: t, latency: 3500 * time.Millisecond}
+		e.enter("a")
+		e.enter("b")
+		first := e.leaderAfter(leaseDuration)
+		for second := range 100 {
+			if got := e.leaderAfter(time.Second); got == "" || got != first {
+				t.Fatalf("%q led at first, and %q after %d more seconds", first, got, second)
+			}
 		}
 	})
 }

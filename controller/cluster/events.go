@@ -34,7 +34,7 @@ func (w *writer) lintWrites(v view) (writes []write) {
 	for _, e := range w.lint.events {
 		if !e.sent {
 			writes = append(writes, write{controller.KeyOf(e.event), func(ctx context.Context) error {
-				err := w.record(ctx, e.event)
+				err := w.record(ctx, e.event.DeepCopy())
 				e.sent = err == nil
 				return err
 			}})
