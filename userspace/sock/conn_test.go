@@ -187,3 +187,37 @@ func TestCorkedBytesSurviveUnreadInput(t *testing.T) {
 		t.Errorf("got %q", got)
 	}
 }
+
+// The cause of one resumption must not also end the next wait, or an idle connection would spin.
+func TestParkedConnectionResumesOnceForEachCause(t *testing.T) {
+	for _, cause := range []string{"the deadline", "an unheeded signal"} {
+		c, peer := pair(t)
+		resumed := make(chan struct{}, 1)
+		park := func(limit time.Duration) {
+			c.Until(Now(), 0)
+			if err := c.Watch(); err != ErrTimeout {
+				t.Fatal(err)
+			}
+			c.Until(Now().Add(limit), 0)
+			c.Park(func() { resumed <- struct{}{} })
+		}
+		c.Until(Now().Add(10*time.Millisecond), 0)
+		_ = c.Watch()
+		if cause == "the deadline" {
+			park(10 * time.Millisecond)
+		} else {
+			park(time.Hour)
+			c.Signal(Wake)
+		}
+		<-resumed
+		park(time.Hour)
+		select {
+		case <-resumed:
+			t.Errorf("%s resumed it twice", cause)
+			continue
+		case <-time.After(50 * time.Millisecond):
+		}
+		_, _ = io.WriteString(peer, "input")
+		<-resumed
+	}
+}

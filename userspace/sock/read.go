@@ -107,6 +107,11 @@ func (c *Conn) Sleep() error {
 // resume on a new one when there may be input, at the deadline, or at a signal.
 func (c *Conn) Park(resume func()) {
 	c.shrink()
+	// A read that is late already does not wait, and so leaves the ring that resumed it.
+	select {
+	case <-c.input.rung:
+	default:
+	}
 	due := c.isLate() || !c.input.ready.Load() || !c.drained.Load() || c.signalled(c.heed|Stop)
 	// From here on the connection may be another goroutine's.
 	if c.input.parked.Store(&resume); due || len(c.input.rung) > 0 {
