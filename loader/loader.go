@@ -210,7 +210,7 @@ func (l *Loader) resteer(forget bool) {
 }
 
 func (l *Loader) followNetwork(ctx context.Context, changed <-chan struct{}) {
-	// Nothing announces a new tcx program.
+	// Nothing announces a new tcx program, or a change in another namespace.
 	look := time.NewTicker(time.Second)
 	defer look.Stop()
 	for {

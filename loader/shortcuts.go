@@ -1,12 +1,14 @@
 package loader
 
 import (
+	"cmp"
 	"io"
 	"slices"
 
 	"github.com/cilium/ebpf"
 	"github.com/cilium/ebpf/link"
 	"github.com/vishvananda/netlink"
+	"github.com/vishvananda/netlink/nl"
 	"golang.org/x/sys/unix"
 
 	"github.com/shunt-gateway/shunt/internal/ethtool"
@@ -30,7 +32,7 @@ func (s *shortcuts) update(attached map[int][]io.Closer) {
 	open := map[uint32]uint32{}
 	if qdiscs, err := s.qdiscs(); err == nil {
 		for _, l := range s.veths {
-			if index := l.Attrs().Index; attached[index] != nil && isBare(l, qdiscs[index]) {
+			if index := l.Attrs().Index; attached[index] != nil && isBare(l, qdiscs[index]) && isSafeBeyond(l) {
 				open[uint32(index)%s.m.MaxEntries()] = uint32(index)
 			}
 		}
@@ -56,6 +58,32 @@ func (s *shortcuts) qdiscs() (map[int][]string, error) {
 		kinds[q.Attrs().LinkIndex] = append(kinds[q.Attrs().LinkIndex], q.Type())
 	}
 	return kinds, err
+}
+
+// isSafeBeyond reports whether a veth's other end is on no promiscuous bridge. One gives every frame to its
+// host as well, and a frame that skipped the veth counts as addressed there, so it would be routed too.
+func isSafeBeyond(veth netlink.Link) bool {
+	for index := veth.Attrs().ParentIndex; index != 0; {
+		l, err := foreignLink(veth.Attrs().NetNsID, index)
+		if err != nil || l.Type() == "bridge" && l.Attrs().Promisc != 0 {
+			return false
+		}
+		index = l.Attrs().MasterIndex
+	}
+	return true
+}
+
+// foreignLink is netlink.LinkByIndex for the namespace that has an id in this one.
+func foreignLink(namespace, index int) (netlink.Link, error) {
+	request, which := nl.NewNetlinkRequest(unix.RTM_GETLINK, unix.NLM_F_ACK), nl.NewIfInfomsg(unix.AF_UNSPEC)
+	which.Index = int32(index)
+	request.AddData(which)
+	request.AddData(nl.NewRtAttr(unix.IFLA_TARGET_NETNSID, nl.Uint32Attr(uint32(namespace))))
+	replies, err := request.Execute(unix.NETLINK_ROUTE, unix.RTM_NEWLINK)
+	if err != nil || len(replies) == 0 {
+		return nil, cmp.Or(err, error(unix.ENODEV))
+	}
+	return netlink.LinkDeserialize(nil, replies[0])
 }
 
 // isBare reports whether only Shunt's own program acts on what an interface sends.
