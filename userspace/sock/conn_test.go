@@ -69,14 +69,28 @@ func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
 		func(peer net.Conn) { peer.Close() },
 		func(peer net.Conn) { _, _ = io.WriteString(peer, "unasked") },
 	} {
-		c, peer := pair(t)
-		if !c.Quiet() {
-			t.Fatal("a new connection is not quiet")
-		}
-		spoil(peer)
-		_ = c.Watch()
-		if c.Quiet() {
-			t.Error("it is still quiet")
+		for _, pollerLags := range []bool{false, true} {
+			c, peer := pair(t)
+			_ = c.poll(&c.input, inputEvents)
+			if !c.Quiet(pollerLags) {
+				t.Fatal("a new connection is not quiet")
+			}
+			if pollerLags {
+				sharedPoller.mu.Lock()
+				spoil(peer)
+				for !readable(c.fd) {
+					time.Sleep(time.Millisecond)
+				}
+			} else {
+				spoil(peer)
+				_ = c.Watch()
+			}
+			if c.Quiet(pollerLags) {
+				t.Errorf("it is still quiet; the poller lags: %v", pollerLags)
+			}
+			if pollerLags {
+				sharedPoller.mu.Unlock()
+			}
 		}
 	}
 }

@@ -78,8 +78,14 @@ func (c *Conn) Release() {
 	}
 }
 
-// Quiet reports whether an idle connection is still open and has nothing to say.
-func (c *Conn) Quiet() bool { return c.fill() == syscall.EAGAIN }
+// Quiet reports whether an idle connection is still open and has nothing to say. Unless it must be sure,
+// it believes the poller, which in a busy process is milliseconds behind.
+func (c *Conn) Quiet(sure bool) bool {
+	if sure {
+		c.drained.Store(false)
+	}
+	return c.fill() == syscall.EAGAIN
+}
 
 // Watch waits until a read of the socket would not.
 func (c *Conn) Watch() error {
