@@ -97,7 +97,8 @@ func TestCautionLendsOneConnectionATick(t *testing.T) {
 	}
 	lender.tick()
 	lender.closed(paysAfter)
-	if lender.tick(); !lender.allows(0) || !lender.allows(0) {
+	lender.tick()
+	if first, second := lender.allows(0), lender.allows(0); !first || !second {
 		t.Error("still cautious after a tick with no waste")
 	}
 }
