@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"net/netip"
 	"slices"
@@ -16,7 +17,7 @@ type network struct {
 	// podFormat gives a node's range from its number.
 	podFormat string
 	anywhere  string
-	// sysctls make a namespace forward, and spread a route's connections over its next hops.
+	// sysctls make a namespace forward.
 	sysctls map[string]string
 }
 
@@ -27,10 +28,7 @@ var (
 		balancers: netip.MustParsePrefix("10.91.0.0/20"),
 		podFormat: "10.244.%d.0/24",
 		anywhere:  "0.0.0.0",
-		sysctls: map[string]string{
-			"/proc/sys/net/ipv4/ip_forward":                "1",
-			"/proc/sys/net/ipv4/fib_multipath_hash_policy": "1",
-		},
+		sysctls:   map[string]string{"/proc/sys/net/ipv4/ip_forward": "1"},
 	}
 	ipv6 = network{
 		link:      netip.MustParsePrefix("fd00:90::/64"),
@@ -39,9 +37,8 @@ var (
 		podFormat: "fd00:244:%d::/64",
 		anywhere:  "::",
 		sysctls: map[string]string{
-			"/proc/sys/net/ipv6/conf/all/forwarding":       "1",
-			"/proc/sys/net/ipv6/conf/default/accept_dad":   "0",
-			"/proc/sys/net/ipv6/fib_multipath_hash_policy": "1",
+			"/proc/sys/net/ipv6/conf/all/forwarding":     "1",
+			"/proc/sys/net/ipv6/conf/default/accept_dad": "0",
 		},
 	}
 )
@@ -87,9 +84,23 @@ func (n network) setUpSite() error {
 	if err := n.join("site", n.site()); err != nil {
 		return err
 	}
-	balance := "route add " + n.balancers.String()
-	for _, node := range nodeNames {
-		balance += " nexthop via " + n.node(node).String()
+	return n.balance()
+}
+
+// balance sends each connection to a balancer's address through one node, by its source port. A route with two
+// next hops will not do: Linux gives a local socket either at random, and hashes only the RST that follows its
+// close. Half of those would miss their node, and leave an agent a connection that blocks the port's next use.
+func (n network) balance() error {
+	family := "-4"
+	if n.balancers.Addr().Is6() {
+		family = "-6"
 	}
-	return ip(balance)
+	return errors.Join(
+		ip(
+			fmt.Sprintf("route add %s via %s", n.balancers, n.node(nodeNames[0])),
+			fmt.Sprintf("route add %s via %s table 1", n.balancers, n.node(nodeNames[1])),
+			family+" rule add fwmark 1 table 1",
+		),
+		quietly("nft", "table inet balance { chain out { type route hook output priority 0; meta mark set jhash tcp sport mod 2; }; }"),
+	)
 }
