@@ -45,8 +45,6 @@ func (f figure) of(s sample) float64 {
 // isCost reports whether less is better, and so whether a gateway adds to it.
 func (f figure) isCost() bool { return f <= tailLatency }
 
-func (f figure) isLatency() bool { return f == medianLatency || f == tailLatency }
-
 // estimate is a median, with half the interquartile range. Both are NaN if nothing was measured.
 type estimate struct {
 	value, spread float64
