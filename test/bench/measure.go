@@ -126,7 +126,7 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 		}
 		defer g.close()
 		// The warm-up opens the connections, and gives most of them a backend connection to each version.
-		if _, err := g.run(s.duration/10, min(40*s.row.connections, 2560+8*s.row.connections), 0); err != nil {
+		if _, err := g.run(s.duration/10, min(40*s.row.connections, 2560+4*s.row.connections), 0); err != nil {
 			return fmt.Errorf("warm up: %w", err)
 		}
 		return s.observe(ctx, e, into, func() (tally, error) {
@@ -179,11 +179,17 @@ func (s *stand) observe(ctx context.Context, e *entrant, into *series, load func
 func micros(d time.Duration) float64 { return float64(d.Nanoseconds()) / 1000 }
 
 // checkKernelShare comes after the last round, since the agent's work on a scrape and its garbage would count
-// against whichever gateway ran next. So the share includes the warm-ups.
+// against whichever gateway ran next. So the share includes the warm-ups, less the requests that opened
+// their connections.
 func (s *stand) checkKernelShare(ctx context.Context, e *entrant, into *series) error {
 	metrics, err := e.agent.Metrics(ctx)
 	name := cmp.Or(map[protocol]string{plainTCP: "shunt_streams_total", webSocket: "shunt_stream_sent_bytes_total"}[s.row.protocol], "shunt_requests_total")
-	into.kernel = 1 - float64(metrics.Where("lane", "userspace").Sum(name))/float64(max(1, metrics.Sum(name)))
+	all := metrics.Sum(name)
+	inKernel := all - metrics.Where("lane", "userspace").Sum(name)
+	if s.row.inKernel && s.row.protocol == plainHTTP {
+		all -= len(into.samples) * s.row.connections
+	}
+	into.kernel = float64(inKernel) / float64(max(1, all))
 	if err == nil && s.row.inKernel && into.kernel < 0.9 {
 		err = fmt.Errorf("the kernel carried only %.1f%%", 100*into.kernel)
 	}

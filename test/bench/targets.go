@@ -84,7 +84,7 @@ func lessThan(other gateway, must float64) target {
 func noDearerThanGo(must float64) target {
 	return target{fmt.Sprintf("at most %.2f× the added cost with the kernel off", must), func(r *result, _ map[string]*result) (string, verdict) {
 		ratio := r.added(shunt).value / r.added(shuntGo).value
-		return atMost(ratio, must, noAim, "%.2f×", ratio)
+		return atMost(ratio, must, noAim, "%.2f×; of the whole cost, %.2f×", ratio, r.total(shunt).value/r.total(shuntGo).value)
 	}}
 }
 
