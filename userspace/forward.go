@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"time"
 
 	"github.com/shunt-gateway/shunt/route"
 	"github.com/shunt-gateway/shunt/userspace/h2"
@@ -13,12 +12,7 @@ import (
 	"github.com/shunt-gateway/shunt/userspace/sock"
 )
 
-const (
-	maxInterim = 16
-	// A leg that has idled longer is asked whether it is quiet, since its backend may have timed it out and
-	// left a 408. So is any leg before a request that cannot be repeated.
-	briefRest = 10 * time.Millisecond
-)
+const maxInterim = 16
 
 // errStale means that a backend closed or spoke before it was asked, and that nothing was sent to it.
 var errStale = errors.New("the idle connection was closed")
@@ -105,7 +99,7 @@ func (x *exchange) send() error {
 		l.TrustChunks()
 	}
 	whole := u.complete.Load() && len(u.held) <= smallBody
-	if l != nil && l.reused && !l.Quiet(!idempotent(x.request.Method) || x.started.Sub(l.idleSince) > briefRest) {
+	if l != nil && l.reused && !l.Quiet() {
 		return errStale
 	}
 	if !whole {

@@ -72,7 +72,7 @@ func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
 		for _, pollerLags := range []bool{false, true} {
 			c, peer := pair(t)
 			_ = c.poll(&c.input, inputEvents)
-			if !c.Quiet(pollerLags) {
+			if !c.Quiet() {
 				t.Fatal("a new connection is not quiet")
 			}
 			if pollerLags {
@@ -85,7 +85,7 @@ func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
 				spoil(peer)
 				_ = c.Watch()
 			}
-			if c.Quiet(pollerLags) {
+			if c.Quiet() {
 				t.Errorf("it is still quiet; the poller lags: %v", pollerLags)
 			}
 			if pollerLags {

@@ -17,8 +17,8 @@ const (
 )
 
 // poller tells descriptors of their sockets' events. Go's own forgets them between reads, so it needs a
-// read that finds nothing before each wait: a third of a proxy's system calls. This one is a single
-// goroutine, which waits in Go's.
+// read that finds nothing before each wait: a system call in vain. This one is a single goroutine, which
+// waits in Go's.
 type poller struct {
 	fd int
 

@@ -78,12 +78,10 @@ func (c *Conn) Release() {
 	}
 }
 
-// Quiet reports whether an idle connection is still open and has nothing to say. Unless it must be sure,
-// it believes the poller, which in a busy process is milliseconds behind.
-func (c *Conn) Quiet(sure bool) bool {
-	if sure {
-		c.drained.Store(false)
-	}
+// Quiet reports whether an idle connection is still open and has nothing to say. It asks the socket, since
+// the poller may be behind, and bytes that it has yet to report would pass for the next answer.
+func (c *Conn) Quiet() bool {
+	c.drained.Store(false)
 	return c.fill() == syscall.EAGAIN
 }
 
