@@ -25,6 +25,9 @@ INLINE struct node *find_node(struct message *m, __u32 parent, __u32 at, __u32 l
 {
 	m->key = (struct node_key){ parent };
 	fill_key(m->key.label, sizeof(m->key.label), text_at(&m->head.text, at), len, 0);
+	if (parent == m->host.tree && m->host.first.id && WORD(m->key.label) == WORD(m->host.label) &&
+	    WORD(m->key.label + 8) == WORD(m->host.label + 8))
+		return &m->host.first;
 	return ENTRY(paths, &m->key);
 }
 
@@ -41,12 +44,12 @@ GLOBAL find_host(__u32 port, __u32 at)
 
 	if (!m)
 		return 0;
-	m->host = (struct host_key){ port };
-	fill_key(m->host.name, sizeof(m->host.name), text_at(&m->head.text, at), m->head.host_at + m->name_len - at, FOLD);
+	m->host_key = (struct host_key){ port };
+	fill_key(m->host_key.name, sizeof(m->host_key.name), text_at(&m->head.text, at), m->head.host_at + m->name_len - at, FOLD);
 
-	struct host *h = ENTRY(hosts, &m->host);
+	struct host *h = ENTRY(hosts, &m->host_key);
 	if (h)
-		m->suffixes = h->suffixes;
+		m->host = *h;
 	return h ? h->tree : -1;
 }
 
@@ -71,13 +74,13 @@ INLINE __u32 find_tree(struct message *m, __u32 port)
 {
 	__u32 at = m->head.host_at, end = at + m->name_len;
 
-	if (m->name_len > sizeof(m->host.name) / 8 * 8)
+	if (m->name_len > sizeof(m->host_key.name) / 8 * 8)
 		return 0;
 	int tree = find_host(port, at);
 	if (tree >= 0)
 		return tree;
 	int any = find_host(port, end);
-	return any < 0 ? 0 : m->suffixes ? find_suffix(m, port, any) : any;
+	return any < 0 ? 0 : m->host.suffixes ? find_suffix(m, port, any) : any;
 }
 
 INLINE enum reason arrive(struct message *m, const struct node *n, bool exact)
@@ -101,6 +104,8 @@ GLOBAL find_list(__u32 tree)
 
 	if (!m)
 		return REASON_NO_MEMORY;
+	if (m->host.first.id == tree)
+		return arrive(m, &m->host.first, false);
 	__u32 at = m->path_at + 1;
 
 	for (int i = 0; i < MAX_DEPTH; i++) {

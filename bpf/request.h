@@ -14,8 +14,9 @@ struct message {
 	__u32 path_at, path_end, target_end;
 	// The length of the host without its port, or 0 for an IPv6 address.
 	__u32 name_len;
-	struct host_key host;
-	__u32 suffixes;
+	struct host_key host_key;
+	// The latest entry that was found.
+	struct host host;
 	struct node_key key;
 	// Where the path led, and the candidate that is being tried or has won.
 	__u32 list, first_of, fallback;

@@ -115,7 +115,7 @@ int shunt_egress(struct __sk_buff *skb)
 	}
 	if (p->was.flags & SYN) {
 		// A new connection has the tuple of one whose translation lingered.
-		bpf_map_delete_elem(&tuples, &p->tuple);
+		forget_wire(p, id);
 		return NEXT;
 	}
 	if (!read_segment(skb, p))

@@ -166,6 +166,8 @@ type ShuntHost struct {
 	_        structs.HostLayout
 	Tree     uint32
 	Suffixes uint32
+	Label    [16]int8
+	First    ShuntNode
 }
 
 type ShuntHostKey struct {
@@ -236,9 +238,10 @@ type ShuntPath struct {
 	Ifindex uint32
 }
 
-type ShuntPortFilter struct {
-	_    structs.HostLayout
-	Bits [2048]uint32
+type ShuntPortIndex struct {
+	_     structs.HostLayout
+	Bits  [2048]uint32
+	Wires [65536]uint32
 }
 
 type ShuntPosition struct {
@@ -446,7 +449,7 @@ const (
 	ShuntMapPackets           = "packets"
 	ShuntMapPaths             = "paths"
 	ShuntMapPathsNow          = "paths_now"
-	ShuntMapPortFilters       = "port_filters"
+	ShuntMapPortIndexes       = "port_indexes"
 	ShuntMapRequests          = "requests"
 	ShuntMapRules             = "rules"
 	ShuntMapRulesNow          = "rules_now"
@@ -556,7 +559,7 @@ type ShuntMapSpecs struct {
 	Packets       *ebpf.MapSpec `ebpf:"packets"`
 	Paths         *ebpf.MapSpec `ebpf:"paths"`
 	PathsNow      *ebpf.MapSpec `ebpf:"paths_now"`
-	PortFilters   *ebpf.MapSpec `ebpf:"port_filters"`
+	PortIndexes   *ebpf.MapSpec `ebpf:"port_indexes"`
 	Requests      *ebpf.MapSpec `ebpf:"requests"`
 	Rules         *ebpf.MapSpec `ebpf:"rules"`
 	RulesNow      *ebpf.MapSpec `ebpf:"rules_now"`
@@ -636,7 +639,7 @@ type ShuntMaps struct {
 	Packets       *ebpf.Map `ebpf:"packets"`
 	Paths         *ebpf.Map `ebpf:"paths"`
 	PathsNow      *ebpf.Map `ebpf:"paths_now"`
-	PortFilters   *ebpf.Map `ebpf:"port_filters"`
+	PortIndexes   *ebpf.Map `ebpf:"port_indexes"`
 	Requests      *ebpf.Map `ebpf:"requests"`
 	Rules         *ebpf.Map `ebpf:"rules"`
 	RulesNow      *ebpf.Map `ebpf:"rules_now"`
@@ -672,7 +675,7 @@ func (m *ShuntMaps) Close() error {
 		m.Packets,
 		m.Paths,
 		m.PathsNow,
-		m.PortFilters,
+		m.PortIndexes,
 		m.Requests,
 		m.Rules,
 		m.RulesNow,

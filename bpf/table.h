@@ -3,8 +3,8 @@
 //
 //	port ─hosts─▶ tree ─paths─▶ list ─candidates, conditions─▶ rule ─backends─▶ service
 //
-// No id is 0. Among many routes every lookup misses the processor's caches, so a node repeats its first
-// candidate, and a candidate its rule and first backends. Most requests then need only hosts and paths.
+// No id is 0. Among many routes every lookup misses the processor's caches, so a host repeats its first node,
+// a node its first candidate, and a candidate its rule and first backends. Many requests then need only hosts.
 #pragma once
 
 #include "text.h"
@@ -25,19 +25,6 @@
 		void *table_ = LOOKUP(name##_now, 0);             \
 		table_ ? bpf_map_lookup_elem(table_, key) : NULL; \
 	})
-
-// A hostname, a suffix with its dot, or nothing for any. A request with a longer one goes to Go.
-struct host_key {
-	__u32 port;
-	char name[124];
-};
-
-struct host {
-	__u32 tree;
-	// In the entry for any host: whether the port has suffixes.
-	__u32 suffixes;
-};
-TABLE(hosts, struct host_key, struct host);
 
 struct position {
 	__u32 list, index;
@@ -90,6 +77,22 @@ struct node {
 	struct candidate first;
 };
 TABLE(paths, struct node_key, struct node);
+
+// A hostname, a suffix with its dot, or nothing for any. A request with a longer one goes to Go.
+struct host_key {
+	__u32 port;
+	char name[124];
+};
+
+struct host {
+	__u32 tree;
+	// In the entry for any host: whether the port has suffixes.
+	__u32 suffixes;
+	// The root's first child, or the root if it has none. The id is 0 if the label would fill its field.
+	char label[16];
+	struct node first;
+};
+TABLE(hosts, struct host_key, struct host);
 
 enum test { TEST_HEADER_IS, TEST_HEADER_PRESENT, TEST_QUERY_IS, TEST_QUERY_PRESENT, TEST_PATH_STARTS };
 

@@ -55,19 +55,29 @@ struct wire {
 SLOTS(wires, 128, struct wire);
 HASH(tuples, 128 * PAGE_SLOTS, struct tuple, __u32);
 
-// A bit for each value of remote port XOR local port that a wire has. Most packets that belong to none can be
-// passed on after a look here, at a fraction of the price of reading them properly.
-struct port_filter {
+// What Go knows of the wires, by remote port XOR local port. It spares most packets the hash map.
+struct port_index {
+	// Whether there is any. A packet that belongs to none is passed on without being read properly.
 	__u32 bits[(1 << 16) / 32];
+	// One of them, or 0. No tuple has another wire in tuples than the one that is here.
+	__u32 wires[1 << 16];
 };
-MAP(port_filters, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct port_filter);
+MAP(port_indexes, ARRAY, BPF_F_MMAPABLE, 1, __u32, struct port_index);
+
+INLINE __u64 port_key(__be16 a, __be16 b)
+{
+	__u64 key = a ^ b;
+
+	OPAQUE(key);
+	return key & 0xffff;
+}
 
 INLINE bool is_unwatched_tcp(struct __sk_buff *skb)
 {
 	const void *data = (void *)(long)skb->data + ETH_HLEN, *end = (void *)(long)skb->data_end;
 	const struct iphdr *v4 = data;
 	const struct ipv6hdr *v6 = data;
-	const struct port_filter *filter = LOOKUP(port_filters, 0);
+	const struct port_index *index = LOOKUP(port_indexes, 0);
 	const __be16 *ports;
 
 	if (skb->protocol == bpf_htons(ETH_P_IP) && (void *)(v4 + 1) <= end && v4->ihl == 5 && v4->protocol == IPPROTO_TCP)
@@ -76,20 +86,46 @@ INLINE bool is_unwatched_tcp(struct __sk_buff *skb)
 		ports = (void *)(v6 + 1);
 	else
 		return false;
-	if (!filter || (void *)(ports + 2) > end)
+	if (!index || (void *)(ports + 2) > end)
 		return false;
 
-	__u64 index = ports[0] ^ ports[1];
-	OPAQUE(index);
-	return !(filter->bits[(index & 0xffff) / 32] >> index % 32 & 1);
+	__u64 key = port_key(ports[0], ports[1]);
+	return !(index->bits[key / 32] >> key % 32 & 1);
+}
+
+INLINE bool same_tuple(const struct tuple *a, const struct tuple *b)
+{
+	__u32 differences = 0;
+
+#pragma unroll
+	for (int i = 0; i < sizeof(*a) / 4; i++)
+		differences |= ((alias32_t *)a)[i] ^ ((alias32_t *)b)[i];
+	return !differences;
 }
 
 // Returns the id of the packet's wire, or 0.
 INLINE __u32 find_wire(const struct packet *p)
 {
-	__u32 *id = bpf_map_lookup_elem(&tuples, &p->tuple);
+	const struct port_index *index = LOOKUP(port_indexes, 0);
+	__u32 likely = index ? READ_ONCE(index->wires[port_key(p->tuple.remote_port, p->tuple.local_port)]) : 0;
+	const struct wire *w = likely ? SLOT(wires, likely) : NULL;
 
+	if (w) {
+		TOUCH(w);
+		if (same_tuple(&w->path.tuple, &p->tuple))
+			return likely;
+	}
+	__u32 *id = bpf_map_lookup_elem(&tuples, &p->tuple);
 	return id ? *id : 0;
+}
+
+INLINE void forget_wire(const struct packet *p, __u32 id)
+{
+	struct port_index *index = LOOKUP(port_indexes, 0);
+
+	if (index)
+		__sync_val_compare_and_swap(&index->wires[port_key(p->tuple.remote_port, p->tuple.local_port)], id, 0);
+	bpf_map_delete_elem(&tuples, &p->tuple);
 }
 
 // How long link addresses are used before the neighbour table is asked again.

@@ -15,7 +15,7 @@ import (
 var (
 	stem       = strings.Repeat("abcdefgh", 8)
 	hostLabels = []string{"a", "a", "b", "b", "api", "x-1", stem[:55], stem[:56], stem[:56] + "x", stem[:56] + "y"}
-	pathWords  = []string{"a", "a", "b", "b", "A", "ab", "a.b", "v1", "12345678", stem[:55], stem[:56], stem[:56] + "x", stem + "y"}
+	pathWords  = []string{"a", "a", "b", "b", "A", "ab", "a.b", "v1", "12345678", stem[:15], stem[:16], stem[:55], stem[:56], stem[:56] + "x", stem + "y"}
 	names      = []string{"k", "k", "K", "user", "x-a", "x_a", "User-Agent", "cookie", stem}
 	values     = []string{"1", "1", "2", "on", "On", "a=b", "a,b", "12345678", "123456789", stem, stem + "x", stem + "y"}
 	verbs      = []string{"GET", "GET", "GET", "POST", "PUT", "HEAD", "DELETE", "PATCH", "OPTIONS"}

@@ -98,13 +98,20 @@ func (t *trees) addPort(p *route.Port, id uint32) {
 		}
 		count++
 	}
-	if renamed || count != len(port.trees) {
+	if renamed = renamed || count != len(port.trees); renamed {
 		t.dropTrees(port)
 		t.linkTrees(p, port, changed)
-		t.addHosts(p, id, port)
 	}
+	flattened := make(map[uint32]*tree, len(changed))
 	for name, host := range changed {
-		t.flatten(port.trees[name], host)
+		known := port.trees[name]
+		t.flatten(known, host)
+		flattened[known.id] = known
+	}
+	if renamed {
+		t.addHosts(p, id, port)
+	} else if len(flattened) > 0 {
+		t.refreshHosts(port, flattened)
 	}
 }
 
@@ -122,30 +129,56 @@ func (t *trees) dropTrees(port *portTrees) {
 // linkTrees gives each tree its fallback, and adds it to changed if that is a new one.
 func (t *trees) linkTrees(p *route.Port, port *portTrees, changed map[route.TreeName]*route.Host) {
 	for name, host := range p.Trees() {
-		if known, fallback := port.trees[name], port.idOf(p.Fallback(name)); known.fallback != fallback {
+		if known, fallback := port.trees[name], port.hostOf(p.Fallback(name)).Tree; known.fallback != fallback {
 			known.fallback, changed[name] = fallback, host
 		}
 	}
 }
 
-func (p *portTrees) idOf(name route.TreeName, found bool) uint32 {
+func (p *portTrees) hostOf(name route.TreeName, found bool) bpf.ShuntHost {
 	if !found {
-		return 0
+		return bpf.ShuntHost{}
 	}
-	return p.trees[name].id
+	return p.trees[name].asHost()
+}
+
+// asHost returns the entry for a hostname that leads to the tree.
+func (t *tree) asHost() bpf.ShuntHost {
+	host, paths := bpf.ShuntHost{Tree: t.id}, t.paths
+	if len(paths) > 1 && paths[0].value.Id == t.id {
+		paths = paths[1:]
+	}
+	if len(paths) > 0 && paths[0].key.Label[len(host.Label)-1] == 0 {
+		copy(host.Label[:], paths[0].key.Label[:])
+		host.First = paths[0].value
+	}
+	return host
 }
 
 func (t *trees) addHosts(p *route.Port, id uint32, port *portTrees) {
 	var entries []hostEntry
-	anyHost := bpf.ShuntHost{Tree: port.idOf(p.Tree(""))}
+	anyHost := port.hostOf(p.Tree(""))
 	for name := range p.Hostnames() {
 		// A name that does not fit can match only requests that the kernel leaves to Go.
 		if key := (bpf.ShuntHostKey{Port: id}); name != "" && setText(key.Name[:], name) == len(name) {
-			entries = append(entries, hostEntry{key, bpf.ShuntHost{Tree: port.idOf(p.Tree(name))}})
+			entries = append(entries, hostEntry{key, port.hostOf(p.Tree(name))})
 			anyHost.Suffixes |= uint32(flag(name[0] == '.'))
 		}
 	}
 	t.hosts.replace(&port.hosts, append(entries, hostEntry{bpf.ShuntHostKey{Port: id}, anyHost}))
+}
+
+// refreshHosts rewrites the hostnames that repeat a node of these trees.
+func (t *trees) refreshHosts(port *portTrees, flattened map[uint32]*tree) {
+	for i := range port.hosts {
+		written := &port.hosts[i]
+		if changed := flattened[written.value.Tree]; changed != nil {
+			host := changed.asHost()
+			host.Suffixes = written.value.Suffixes
+			written.value = host
+			t.hosts.put(written.key, host)
+		}
+	}
 }
 
 func (t *trees) flatten(into *tree, host *route.Host) {

@@ -5,7 +5,6 @@ import (
 	"net"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 	"unsafe"
 
@@ -47,7 +46,6 @@ var (
 type wireTable struct {
 	*slots[bpf.ShuntWire]
 	tuples *ebpf.Map
-	filter *bpf.ShuntPortFilter
 
 	mu sync.Mutex
 	// resting are the slots that the latest sweep emptied. A program may be using one until the next.
@@ -55,8 +53,7 @@ type wireTable struct {
 	// owners tells a lingering wire whether a new connection has taken its tuple.
 	owners    map[bpf.ShuntTuple]uint32
 	lingering []lingering
-	// sharers counts the wires behind each bit of the filter.
-	sharers map[uint16]int
+	ports     portIndex
 }
 
 // lingering is a wire whose socket is closed but may still have packets.
@@ -72,23 +69,11 @@ func newWireTable(maps *bpf.ShuntMaps, page *ebpf.MapSpec) (*wireTable, error) {
 	if err != nil {
 		return nil, err
 	}
-	filters, err := share[bpf.ShuntPortFilter](maps.PortFilters)
+	ports, err := newPortIndex(maps.PortIndexes)
 	if err != nil {
 		return nil, err
 	}
-	return &wireTable{slots: s, tuples: maps.Tuples, filter: &filters[0], owners: map[bpf.ShuntTuple]uint32{}, sharers: map[uint16]int{}}, nil
-}
-
-// share counts a wire in or out of the filter's bit for its ports.
-func (t *wireTable) share(tuple *bpf.ShuntTuple, change int) {
-	ports := tuple.RemotePort ^ tuple.LocalPort
-	word, bit := &t.filter.Bits[ports/32], uint32(1)<<(ports%32)
-	if t.sharers[ports] += change; t.sharers[ports] > 0 {
-		atomic.OrUint32(word, bit)
-		return
-	}
-	delete(t.sharers, ports)
-	atomic.AndUint32(word, ^bit)
+	return &wireTable{slots: s, tuples: maps.Tuples, owners: map[bpf.ShuntTuple]uint32{}, ports: ports}, nil
 }
 
 // wire is a watched socket.
@@ -144,12 +129,12 @@ func (t *wireTable) watch(conn lane.Socket, entry bpf.ShuntWire) (*wire, error) 
 	if !ok {
 		return nil, errFull
 	}
-	t.mu.Lock()
-	t.share(&entry.Path.Tuple, 1)
-	t.owners[entry.Path.Tuple] = id
-	t.mu.Unlock()
 	w := &wire{ShuntWire: t.at(id), table: t, id: id, inboundMSS: uint16(info.Advmss)}
 	*w.ShuntWire = entry
+	t.mu.Lock()
+	t.ports.add(&entry.Path.Tuple, id, t.owners[entry.Path.Tuple])
+	t.owners[entry.Path.Tuple] = id
+	t.mu.Unlock()
 	if t.tuples.Put(unsafe.Pointer(&w.Path.Tuple), unsafe.Pointer(&w.id)) != nil {
 		w.Close()
 		return nil, errFull
@@ -228,7 +213,7 @@ func (t *wireTable) sweep() error {
 			kept = append(kept, l)
 			continue
 		}
-		t.share(&tuple, -1)
+		t.ports.remove(&tuple, l.id)
 		t.resting = append(t.resting, l.id)
 	}
 	t.lingering = kept
