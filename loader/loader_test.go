@@ -57,6 +57,23 @@ func TestNewConnectionOnALingeringTuple(t *testing.T) {
 	})
 }
 
+func TestConnectionsWithTheSamePortsAreKeptApart(t *testing.T) {
+	n := newNetwork(t)
+	rigtest.Must(t, n.serve(tableOf(n.soleRoute(false))))
+	connect := func(v6 bool) *pair {
+		// Other tests' wires may linger on the ports from 1024.
+		p := n.pairWith(n.dial(n.address(clientHost, v6, 1+int(n.number)%1000), plainStack))
+		p.warm()
+		return p
+	}
+	first, second := connect(false), connect(true)
+	if listed := n.wires.ports.Wires[xorPorts(&second.client.flow().client.Path.Tuple)]; listed != first.client.flow().client.id {
+		t.Fatalf("the index leads the second connection to wire %d, and not to the first's", listed)
+	}
+	first.carryOn()
+	second.carryOn()
+}
+
 func TestManyShortConnectionsPostponeLending(t *testing.T) {
 	n := newNetwork(t)
 	rigtest.Must(t, n.serve(tableOf(n.soleRoute(false))))

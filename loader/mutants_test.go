@@ -43,6 +43,8 @@ var mutants = []struct{ name, foundBy, file, was, is string }{
 
 	{"a path may hold an escape", byComparison, "request.h", "equal_to(x, '%') | ", ""},
 	{"a path is matched in any case", byComparison, "match.h", "at), len, 0);", "at), len, FOLD);"},
+	{"a host's first node is known by eight bytes", byComparison, "match.h", " &&\n\t    WORD(m->key.label + 8) == WORD(m->host.label + 8)", ""},
+	{"a host's first node stands at any depth", byComparison, "match.h", "parent == m->host.tree && ", ""},
 	{"a repeated header is not joined", byComparison, "match.h", "< h->count ? UNSURE : YES", "< h->count ? YES : YES"},
 	{"a cohort hashes too little", byComparison, "draw.h", "i < COHORT_VALUE_MAX && i < len", "i < 8 && i < len"},
 	{"any peer is trusted", byComparison, "compose.h", "KIND(FIELD_FORWARDED_FOR) : FORWARDING_KINDS", "KIND(FIELD_FORWARDED_FOR) : KIND(FIELD_FORWARDED_FOR)"},
