@@ -3,6 +3,7 @@ package sock
 import (
 	"bytes"
 	"errors"
+	"fmt"
 	"io"
 	"net"
 	"slices"
@@ -64,33 +65,46 @@ func TestAcceptedSocketsHaveTheirAddressesAndOptions(t *testing.T) {
 	}
 }
 
+// stallPoller gives the test a poller that runs a round only when catchUp asks.
+func stallPoller(t *testing.T, spareRounds int32) {
+	t.Helper()
+	fd, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		t.Fatal(err)
+	}
+	running := sharedPoller.poller
+	sharedPoller.poller = &poller{fd: fd}
+	sharedPoller.spareRounds.Store(spareRounds)
+	t.Cleanup(func() {
+		sharedPoller.poller = running
+		closeDescriptor(fd)
+	})
+}
+
 func TestPeerThatHasLeftOrSpokenIsNotQuiet(t *testing.T) {
-	for _, spoil := range []func(net.Conn){
-		func(peer net.Conn) { peer.Close() },
-		func(peer net.Conn) { _, _ = io.WriteString(peer, "unasked") },
+	for name, spoil := range map[string]func(net.Conn){
+		"left":   func(peer net.Conn) { peer.Close() },
+		"spoken": func(peer net.Conn) { _, _ = io.WriteString(peer, "unasked") },
 	} {
-		for _, pollerLags := range []bool{false, true} {
-			c, peer := pair(t)
-			_ = c.poll(&c.input, inputEvents)
-			if !c.Quiet() {
-				t.Fatal("a new connection is not quiet")
-			}
-			if pollerLags {
-				sharedPoller.mu.Lock()
-				spoil(peer)
-				for !readable(c.fd) {
+		// With one spare round, the second look finds none left.
+		for spareRounds := range int32(3) {
+			t.Run(fmt.Sprint(name, "/", spareRounds), func(t *testing.T) {
+				stallPoller(t, spareRounds)
+				c, peer := pair(t)
+				_ = c.poll(&c.input, inputEvents)
+				if !c.Quiet() {
+					t.Fatal("a new connection is not quiet")
+				}
+				for spoil(peer); !readable(c.fd); {
 					time.Sleep(time.Millisecond)
 				}
-			} else {
-				spoil(peer)
-				_ = c.Watch()
-			}
-			if c.Quiet() {
-				t.Errorf("it is still quiet; the poller lags: %v", pollerLags)
-			}
-			if pollerLags {
-				sharedPoller.mu.Unlock()
-			}
+				if c.Quiet() {
+					t.Error("it is still quiet")
+				}
+				if got := sharedPoller.done.Load(); got != uint64(spareRounds) {
+					t.Errorf("%d rounds were run", got)
+				}
+			})
 		}
 	}
 }

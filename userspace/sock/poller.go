@@ -2,7 +2,9 @@ package sock
 
 import (
 	"os"
+	"runtime"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"unsafe"
 
@@ -16,11 +18,25 @@ const (
 	outputEvents  = unix.EPOLLOUT | unix.EPOLLHUP | unix.EPOLLERR
 )
 
+const (
+	// crowdPerThread is how many goroutines a round must wake for each thread, to allow spare rounds.
+	crowdPerThread = 4
+	// maxSpareRounds lets the run queue empty. Until it does, Go hears of no new connection.
+	maxSpareRounds = 4
+)
+
 // poller tells descriptors of their sockets' events. Go's own forgets them between reads, so it needs a
 // read that finds nothing before each wait: a system call in vain. This one is a single goroutine, which
 // waits in Go's.
 type poller struct {
 	fd int
+	// spareRounds is how many more catchUp may run.
+	spareRounds atomic.Int32
+
+	// polling admits one round at a time. begun and done count them.
+	polling     sync.Mutex
+	begun, done atomic.Uint64
+	events      [128]unix.EpollEvent
 
 	mu sync.Mutex
 	// watched is indexed by file descriptor. An event that reaches a number's next owner costs it a read.
@@ -51,18 +67,48 @@ func startPoller() error {
 }
 
 func (p *poller) run(self syscall.RawConn) {
-	var events [128]unix.EpollEvent
-	panic(self.Read(func(fd uintptr) bool {
-		for {
-			n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, fd, uintptr(unsafe.Pointer(&events)), uintptr(len(events)), 0, 0, 0)
-			if errno != 0 {
-				panic(errno) // It does not wait, so nothing can interrupt it.
-			}
-			if p.dispatch(events[:n]); int(n) < len(events) {
-				return false
-			}
+	crowd := crowdPerThread * runtime.GOMAXPROCS(0)
+	panic(self.Read(func(uintptr) bool {
+		if p.round() > crowd {
+			p.spareRounds.Store(maxSpareRounds)
+		} else {
+			p.spareRounds.Store(0)
 		}
+		return false
 	}))
+}
+
+// round reports every event so far, and returns their number.
+func (p *poller) round() (count int) {
+	p.polling.Lock()
+	defer p.polling.Unlock()
+	defer p.done.Store(p.begun.Add(1))
+	for {
+		n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), 0, 0, 0)
+		if errno != 0 {
+			panic(errno) // It does not wait, so nothing can interrupt it.
+		}
+		count += int(n)
+		if p.dispatch(p.events[:n]); int(n) < len(p.events) {
+			return count
+		}
+	}
+}
+
+// catchUp reports every event that came before the call, or returns false if too few callers would share
+// the price. It lets the others run first, so that one round serves them all. Their writes then follow
+// each other closely too, which wakes a backend once for many requests.
+func (p *poller) catchUp() bool {
+	if p.spareRounds.Load() <= 0 {
+		return false
+	}
+	before := p.begun.Load()
+	runtime.Gosched()
+	if p.done.Load() <= before {
+		p.spareRounds.Add(-1)
+		p.round()
+	}
+	return true
 }
 
 func (p *poller) dispatch(events []unix.EpollEvent) {

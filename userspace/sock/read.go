@@ -78,10 +78,12 @@ func (c *Conn) Release() {
 	}
 }
 
-// Quiet reports whether an idle connection is still open and has nothing to say. It asks the socket, since
-// the poller may be behind, and bytes that it has yet to report would pass for the next answer.
+// Quiet reports whether an idle connection is still open and has nothing to say. The poller is trusted only
+// once it has caught up, since bytes that it has yet to report would pass for the next answer.
 func (c *Conn) Quiet() bool {
-	c.drained.Store(false)
+	if !sharedPoller.catchUp() {
+		c.drained.Store(false)
+	}
 	return c.fill() == syscall.EAGAIN
 }
 
