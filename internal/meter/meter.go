@@ -72,7 +72,10 @@ type Meter struct {
 
 	mu     sync.RWMutex
 	series map[Labels]*series
-	table  *route.Table
+	// shortcuts leads to the same series by pointers, which spares a request the hashing of six names. Each
+	// table empties it, so that it keeps no old route alive.
+	shortcuts map[shortcut]*series
+	table     *route.Table
 	// kept is the number of series that the latest sweep left.
 	kept      int
 	open      map[route.Name]int64
@@ -85,6 +88,7 @@ type Meter struct {
 func New() *Meter {
 	return &Meter{
 		series:    map[Labels]*series{},
+		shortcuts: map[shortcut]*series{},
 		open:      map[route.Name]int64{},
 		handbacks: map[string]uint64{},
 		maps:      map[string]MapUse{},
@@ -96,7 +100,7 @@ func (m *Meter) Observe(r Request) {
 	if r.Lane == "" {
 		r.Lane = Userspace
 	}
-	s := m.lock(r.Target)
+	s := m.findAgain(r.Target).lock()
 	defer s.mu.Unlock()
 	s.outcome(r.Lane, r.Code).Count++
 	s.Latency.observe(r.Duration)
@@ -106,7 +110,7 @@ func (m *Meter) Observe(r Request) {
 
 // AddPinned counts requests that the kernel carried. Their number is that of the histogram's samples.
 func (m *Meter) AddPinned(to Target, code int, b Batch) {
-	s := m.lock(to)
+	s := m.find(to).lock()
 	defer s.mu.Unlock()
 	s.outcome(Pinned, code).Count += b.Latency.Count()
 	s.Latency.Add(b.Latency)
@@ -116,7 +120,7 @@ func (m *Meter) AddPinned(to Target, code int, b Batch) {
 
 // AddStream counts connections and their bytes.
 func (m *Meter) AddStream(to Target, lane Lane, more Stream) {
-	s := m.lock(to)
+	s := m.find(to).lock()
 	defer s.mu.Unlock()
 	total := s.stream(lane)
 	total.Connections += more.Connections

@@ -117,6 +117,12 @@ func TestSeriesLiveAsLongAsTheirRoute(t *testing.T) {
 	m.sweep(time.Now().Add(linger + time.Second))
 	expect("long after v2 was taken out", map[string]uint64{"v1": 3})
 
+	m.Observe(Request{Target: old[1]})
+	m.sweep(time.Now())
+	m.sweep(time.Now().Add(linger + time.Second))
+	m.Observe(Request{Target: old[1]})
+	expect("after two very late requests to v2", map[string]uint64{"v1": 3, "v2": 1})
+
 	other, _ := tableOf("other")
 	m.Retain(other)
 	m.Observe(Request{Target: old[0]})
@@ -130,8 +136,8 @@ func TestAnUnscrapedMeterDoesNotGrow(t *testing.T) {
 		m.Retain(table)
 		m.Observe(Request{Target: to[0]})
 	}
-	if len(m.series) > 2000 {
-		t.Errorf("%d series for one route", len(m.series))
+	if len(m.series) > 2000 || len(m.shortcuts) > 1 {
+		t.Errorf("%d series and %d shortcuts for one route", len(m.series), len(m.shortcuts))
 	}
 }
 

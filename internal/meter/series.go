@@ -87,21 +87,46 @@ func (c *Counts) stream(lane Lane) *Stream {
 	return &c.Streams[at].Stream
 }
 
-// lock returns the target's series, locked, and creates it on first use.
-func (m *Meter) lock(to Target) *series {
-	labels := to.Labels()
-	m.mu.RLock()
-	s := m.series[labels]
-	m.mu.RUnlock()
-	if s == nil {
-		m.mu.Lock()
-		if s = m.series[labels]; s == nil {
-			s = &series{}
-			m.series[labels] = s
-		}
-		m.mu.Unlock()
-	}
+func (s *series) lock() *series {
 	s.mu.Lock()
+	return s
+}
+
+// find returns the target's series, and creates it on first use.
+func (m *Meter) find(to Target) *series {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.named(to.Labels())
+}
+
+func (m *Meter) named(labels Labels) *series {
+	s := m.series[labels]
+	if s == nil {
+		s = &series{}
+		m.series[labels] = s
+	}
+	return s
+}
+
+type shortcut struct {
+	rule    *route.Rule
+	backend *route.Backend
+}
+
+// findAgain is find for a target that is likely to come back.
+func (m *Meter) findAgain(to Target) *series {
+	key := shortcut{to.Rule, to.Backend}
+	m.mu.RLock()
+	s := m.shortcuts[key]
+	m.mu.RUnlock()
+	if s != nil {
+		return s
+	}
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if s = m.named(to.Labels()); to.Rule != nil {
+		m.shortcuts[key] = s
+	}
 	return s
 }
 
@@ -110,6 +135,7 @@ func (m *Meter) Retain(table *route.Table) {
 	const slack = 1024
 	m.mu.Lock()
 	m.table = table
+	clear(m.shortcuts)
 	crowded := len(m.series) > 2*m.kept+slack
 	m.mu.Unlock()
 	// An agent that nobody scrapes must not grow either.
@@ -148,6 +174,9 @@ func (m *Meter) sweep(now time.Time) {
 	})
 	maps.DeleteFunc(m.open, func(gateway route.Name, open int64) bool {
 		return open == 0 && !live[Labels{Gateway: gateway}]
+	})
+	maps.DeleteFunc(m.shortcuts, func(key shortcut, s *series) bool {
+		return m.series[Target{Rule: key.rule, Backend: key.backend}.Labels()] != s
 	})
 	m.kept = len(m.series)
 }
