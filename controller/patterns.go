@@ -4,6 +4,9 @@ import (
 	"errors"
 	"regexp"
 	"regexp/syntax"
+	"runtime"
+	"sync"
+	"weak"
 
 	"github.com/shunt-gateway/shunt/route"
 )
@@ -23,10 +26,31 @@ func (s *ruleSet) compile(expr string) (*regexp.Regexp, *Problem) {
 	if s.patternSize > maxPatternSize {
 		return nil, malformedf("the route's regular expressions are too large: over %d instructions together", maxPatternSize)
 	}
-	pattern, err := route.CompilePattern(expr)
+	pattern, err := sharedPattern(expr)
 	if err != nil {
 		return nil, notRE2(expr, err)
 	}
+	return pattern, nil
+}
+
+// compiled maps an expression to a weak.Pointer[regexp.Regexp].
+var compiled sync.Map
+
+// sharedPattern compiles an expression once for all the routes that use it. Routes that come from one
+// template then take its memory once, and find it in the processor's cache.
+func sharedPattern(expr string) (*regexp.Regexp, error) {
+	if known, ok := compiled.Load(expr); ok {
+		if pattern := known.(weak.Pointer[regexp.Regexp]).Value(); pattern != nil {
+			return pattern, nil
+		}
+	}
+	pattern, err := route.CompilePattern(expr)
+	if err != nil {
+		return nil, err
+	}
+	pointer := weak.Make(pattern)
+	compiled.Store(expr, pointer)
+	runtime.AddCleanup(pattern, func(expr string) { compiled.CompareAndDelete(expr, pointer) }, expr)
 	return pattern, nil
 }
 
