@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"regexp"
@@ -90,9 +91,9 @@ func measureRow(ctx context.Context, o *options, r row) (*result, error) {
 		rounds, length = 1, o.sustain
 	}
 	for round := 0; round < rounds && ctx.Err() == nil; round++ {
-		// The order turns, so that no gateway always follows the same other.
-		for i := range entrants {
-			e := entrants[(i+round)%len(entrants)]
+		// The order is shuffled, so that no gateway always follows the same other.
+		for _, i := range rand.Perm(len(entrants)) {
+			e := entrants[i]
 			if into := res.series[e.gateway]; into.fault == nil {
 				into.fault = s.measureRound(ctx, e, length, into)
 			}
