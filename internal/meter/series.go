@@ -94,9 +94,16 @@ func (s *series) lock() *series {
 
 // find returns the target's series, and creates it on first use.
 func (m *Meter) find(to Target) *series {
+	labels := to.Labels()
+	m.mu.RLock()
+	s := m.series[labels]
+	m.mu.RUnlock()
+	if s != nil {
+		return s
+	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.named(to.Labels())
+	return m.named(labels)
 }
 
 func (m *Meter) named(labels Labels) *series {
@@ -115,6 +122,9 @@ type shortcut struct {
 
 // findAgain is find for a target that is likely to come back.
 func (m *Meter) findAgain(to Target) *series {
+	if to.Rule == nil {
+		return m.find(to)
+	}
 	key := shortcut{to.Rule, to.Backend}
 	m.mu.RLock()
 	s := m.shortcuts[key]
@@ -124,9 +134,8 @@ func (m *Meter) findAgain(to Target) *series {
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	if s = m.named(to.Labels()); to.Rule != nil {
-		m.shortcuts[key] = s
-	}
+	s = m.named(to.Labels())
+	m.shortcuts[key] = s
 	return s
 }
 

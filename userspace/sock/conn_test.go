@@ -6,7 +6,10 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"runtime"
 	"slices"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -247,5 +250,31 @@ func TestParkedConnectionResumesOnceForEachCause(t *testing.T) {
 		}
 		_, _ = io.WriteString(peer, "input")
 		<-resumed
+	}
+}
+
+// Go's poller looks into ours from another thread, at any time.
+func TestRoundMissesNothingWhileAnotherThreadLooks(t *testing.T) {
+	stallPoller(t, 0)
+	c, peer := pair(t)
+	_ = c.poll(&c.input, inputEvents)
+	var stop atomic.Bool
+	var looker sync.WaitGroup
+	looker.Go(func() {
+		for p := sharedPoller.poller; !stop.Load(); {
+			p.isEmpty()
+		}
+	})
+	defer looker.Wait()
+	defer stop.Store(true)
+	for i := range 20_000 {
+		_, _ = io.WriteString(peer, "!")
+		for !readable(c.fd) {
+			runtime.Gosched()
+		}
+		if sharedPoller.spareRounds.Store(1); c.Quiet() {
+			t.Fatalf("byte %d went unnoticed", i)
+		}
+		c.Discard(1)
 	}
 }

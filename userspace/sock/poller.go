@@ -69,6 +69,8 @@ func startPoller() error {
 func (p *poller) run(self syscall.RawConn) {
 	crowd := crowdPerThread * runtime.GOMAXPROCS(0)
 	panic(self.Read(func(uintptr) bool {
+		p.polling.Lock()
+		defer p.polling.Unlock()
 		if p.round() > crowd {
 			p.spareRounds.Store(maxSpareRounds)
 		} else {
@@ -78,10 +80,8 @@ func (p *poller) run(self syscall.RawConn) {
 	}))
 }
 
-// round reports every event so far, and returns their number.
+// round reports every event so far, and returns their number. The caller holds polling.
 func (p *poller) round() (count int) {
-	p.polling.Lock()
-	defer p.polling.Unlock()
 	defer p.done.Store(p.begun.Add(1))
 	for {
 		n, _, errno := syscall.RawSyscall6(unix.SYS_EPOLL_PWAIT, uintptr(p.fd), uintptr(unsafe.Pointer(&p.events)), uintptr(len(p.events)), 0, 0, 0)
@@ -89,10 +89,18 @@ func (p *poller) round() (count int) {
 			panic(errno) // It does not wait, so nothing can interrupt it.
 		}
 		count += int(n)
-		if p.dispatch(p.events[:n]); int(n) < len(p.events) {
+		if p.dispatch(p.events[:n]); int(n) < len(p.events) && (n > 0 || p.isEmpty()) {
 			return count
 		}
 	}
+}
+
+// isEmpty confirms that there is no event. epoll_pwait looks without a lock, and can miss them all while
+// Go's poller is looking too.
+func (p *poller) isEmpty() bool {
+	self, noWait := unix.PollFd{Fd: int32(p.fd), Events: unix.POLLIN}, unix.Timespec{}
+	n, _, errno := syscall.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&self)), 1, uintptr(unsafe.Pointer(&noWait)), 0, 0, 0)
+	return n == 0 && errno == 0
 }
 
 // catchUp reports every event that came before the call, or returns false if too few callers would share
@@ -104,6 +112,11 @@ func (p *poller) catchUp() bool {
 	}
 	before := p.begun.Load()
 	runtime.Gosched()
+	if p.done.Load() > before {
+		return true
+	}
+	p.polling.Lock()
+	defer p.polling.Unlock()
 	if p.done.Load() <= before {
 		p.spareRounds.Add(-1)
 		p.round()
