@@ -16,7 +16,7 @@ QEMU_PACKAGES := cpio qemu-system-x86 xz-utils
 BENCH_PACKAGES := haproxy libnginx-mod-stream nghttp2-client nginx wrk
 BPF_PACKAGES := clang-19 libbpf-dev llvm-19
 
-.PHONY: build demo test test-long test-kernels test-scale generate lint bench
+.PHONY: build demo test test-long test-kernels test-scale generate lint bench-tools bench profile
 
 build:
 	go build -o bin/shunt ./cmd/shunt
@@ -54,10 +54,19 @@ lint:
 	@.ci/install golangci-lint
 	for module in $(MODULES); do (cd $$module && golangci-lint run ./...) || exit; done
 
-bench: build
+bench-tools:
 	@.ci/install debian $(BENCH_PACKAGES)
-	@.ci/install conda traefik
 	go build -o bin/bench ./test/bench
+
+bench: build bench-tools
+	@.ci/install conda traefik
 	$(AS_ROOT) bin/bench $(ARGS)
+
+# The compiler inlines what is hot in this profile. A stale one is harmless, and gains less.
+profile: bench-tools
+	dir=$$(mktemp -d) && trap 'rm -rf $$dir' EXIT && go build -trimpath -pgo=off -o $$dir/shunt ./cmd/shunt && \
+	$(AS_ROOT) bin/bench -shunt $$dir/shunt -out $$dir -cpu-profile $$dir -gateways shunt -rounds 2 -duration 5s \
+		-rows 'regexp|filters|upload|close|tls|http2|grpc|short-5' && \
+	go tool pprof -proto -output cmd/shunt/default.pgo $$dir/*.pprof
 
 -include cluster.mk

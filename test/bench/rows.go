@@ -79,9 +79,10 @@ var browserHeader = "User-Agent: Mozilla/5.0 (X11; Linux x86_64) AppleWebKit/537
 
 func rows() []row {
 	var (
-		kernel = []gateway{direct, floor, shunt, haproxy, nginx, traefik}
-		scaled = []gateway{direct, floor, shunt, haproxy, nginx}
-		inGo   = []gateway{direct, shunt, haproxy, nginx, traefik}
+		kernel     = []gateway{direct, floor, shunt, haproxy, nginx, traefik}
+		scaled     = []gateway{direct, floor, shunt, haproxy, nginx}
+		inGo       = []gateway{direct, shunt, haproxy, nginx, traefik}
+		scaledInGo = []gateway{direct, shunt, haproxy, nginx}
 
 		pinned   = []target{lessThanPeer(shunt, 3, 4)}
 		bothWays = []target{lessThanPeer(shunt, 3, 4), lessThanPeer(shuntGo, 1, 1.3)}
@@ -111,11 +112,15 @@ func rows() []row {
 		{name: "connections", title: fmt.Sprintf("Header rule, %s connections", grouped(float64(crowd))), gateways: scaled, targets: []target{scalesFrom("header")}, rule: byHeader, connections: crowd, inFlight: 64, inKernel: true},
 
 		{name: "regexp", title: "Regular-expression path", gateways: inGo, targets: level, rule: byRegexp},
+		{name: "regexp-routes", title: "Regular-expression path, 5,000 routes", gateways: scaledInGo, targets: level, rule: byRegexp, routes: manyRoutes},
+		{name: "regexp-connections", title: "Regular-expression path, 5,000 connections", gateways: scaledInGo, targets: level, rule: byRegexp, connections: 5000, inFlight: 64},
 		{name: "filters", title: "Rewrite and header filters", gateways: inGo, targets: level, rule: filtered},
 		{name: "upload", title: "64 KiB uploads", gateways: inGo, targets: level, upload: 64 << 10, connections: 16},
+		{name: "upload-large", title: "900 KiB uploads", gateways: inGo, targets: level, upload: 900 << 10, connections: 8},
 		{name: "close", title: "Connection: close", gateways: inGo, targets: level, header: closeHeader, perConnection: 1},
 
 		{name: "tls", title: "HTTP/1.1 over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, connections: 32},
+		{name: "tls-large", title: "1 MiB responses over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, large: true, connections: 8},
 		{name: "http2", title: "HTTP/2 over TLS", gateways: inGo, targets: secure, protocol: secureHTTP2, connections: 8, inFlight: 64},
 		{name: "grpc", title: "Unary gRPC", gateways: inGo, targets: secure, protocol: plainGRPC, connections: 8, inFlight: 64},
 	}
