@@ -229,6 +229,9 @@ func TestRouteMapsOverflowAndRecover(t *testing.T) {
 	if err := n.objects.Edits.NextKey(nil, new(uint32)); err == nil {
 		t.Error("the large table's edits are still there")
 	}
+	if paths := n.routes.trees.paths.replaced; paths != 1 {
+		t.Errorf("%d paths are reported for a table with one", paths)
+	}
 }
 
 func TestFullTableLeavesNewClientsToGo(t *testing.T) {

@@ -98,6 +98,7 @@ func scan[K, V any](m *ebpf.Map, visit func(key *K, values []V)) error {
 // reset empties the map and the batch.
 func (b *batch[K, V]) reset() error {
 	b.clear()
+	b.replaced = 0
 	return errors.Join(scan(b.m, func(key *K, _ []V) { b.remove(*key) }), b.commit())
 }
 

@@ -20,13 +20,12 @@ const (
 )
 
 type (
-	hostEntry      = entry[bpf.ShuntHostKey, bpf.ShuntHost]
 	nodeEntry      = entry[bpf.ShuntNodeKey, bpf.ShuntNode]
 	candidateEntry = entry[bpf.ShuntPosition, bpf.ShuntCandidate]
 )
 
-// trees writes the hosts, paths and candidates maps. Only a hostname whose routes have changed is flattened
-// again, and its nodes keep their ids, so that a small change is a small write.
+// trees writes the paths and candidates maps, and hosts.go what leads to them. Only a hostname whose routes
+// have changed is flattened again, and its nodes keep their ids, so that a small change is a small write.
 type trees struct {
 	hosts      growingMap[bpf.ShuntHostKey, bpf.ShuntHost]
 	paths      growingMap[bpf.ShuntNodeKey, bpf.ShuntNode]
@@ -42,16 +41,18 @@ type trees struct {
 type portTrees struct {
 	round     uint32
 	listeners []string
-	hosts     []hostEntry
+	hosts     hostLinks
 	trees     map[route.TreeName]*tree
 }
 
 // tree is what has been written for one hostname of one listener.
 type tree struct {
-	id, round, fallback uint32
-	host                *route.Host
-	paths               []nodeEntry
-	candidates          []candidateEntry
+	id, fallback uint32
+	// round is the latest in which the tree was seen, and flattened the latest in which it changed.
+	round, flattened uint32
+	host             *route.Host
+	paths            []nodeEntry
+	candidates       []candidateEntry
 }
 
 func newTrees(maps *bpf.ShuntMaps, g growth, matches map[*route.Match]bpf.ShuntCandidate) *trees {
@@ -98,20 +99,17 @@ func (t *trees) addPort(p *route.Port, id uint32) {
 		}
 		count++
 	}
+	hosts := port.hosts
 	if renamed = renamed || count != len(port.trees); renamed {
 		t.dropTrees(port)
 		t.linkTrees(p, port, changed)
+		hosts = port.linkHosts(p)
 	}
-	flattened := make(map[uint32]*tree, len(changed))
 	for name, host := range changed {
-		known := port.trees[name]
-		t.flatten(known, host)
-		flattened[known.id] = known
+		t.flatten(port.trees[name], host)
 	}
-	if renamed {
-		t.addHosts(p, id, port)
-	} else if len(flattened) > 0 {
-		t.refreshHosts(port, flattened)
+	if renamed || len(changed) > 0 {
+		t.replaceHosts(id, port, hosts)
 	}
 }
 
@@ -129,56 +127,22 @@ func (t *trees) dropTrees(port *portTrees) {
 // linkTrees gives each tree its fallback, and adds it to changed if that is a new one.
 func (t *trees) linkTrees(p *route.Port, port *portTrees, changed map[route.TreeName]*route.Host) {
 	for name, host := range p.Trees() {
-		if known, fallback := port.trees[name], port.hostOf(p.Fallback(name)).Tree; known.fallback != fallback {
+		var fallback uint32
+		if next := port.named(p.Fallback(name)); next != nil {
+			fallback = next.id
+		}
+		if known := port.trees[name]; known.fallback != fallback {
 			known.fallback, changed[name] = fallback, host
 		}
 	}
 }
 
-func (p *portTrees) hostOf(name route.TreeName, found bool) bpf.ShuntHost {
+// named returns nil if there is none.
+func (p *portTrees) named(name route.TreeName, found bool) *tree {
 	if !found {
-		return bpf.ShuntHost{}
+		return nil
 	}
-	return p.trees[name].asHost()
-}
-
-// asHost returns the entry for a hostname that leads to the tree.
-func (t *tree) asHost() bpf.ShuntHost {
-	host, paths := bpf.ShuntHost{Tree: t.id}, t.paths
-	if len(paths) > 1 && paths[0].value.Id == t.id {
-		paths = paths[1:]
-	}
-	if len(paths) > 0 && paths[0].key.Label[len(host.Label)-1] == 0 {
-		copy(host.Label[:], paths[0].key.Label[:])
-		host.First = paths[0].value
-	}
-	return host
-}
-
-func (t *trees) addHosts(p *route.Port, id uint32, port *portTrees) {
-	var entries []hostEntry
-	anyHost := port.hostOf(p.Tree(""))
-	for name := range p.Hostnames() {
-		// A name that does not fit can match only requests that the kernel leaves to Go.
-		if key := (bpf.ShuntHostKey{Port: id}); name != "" && setText(key.Name[:], name) == len(name) {
-			entries = append(entries, hostEntry{key, port.hostOf(p.Tree(name))})
-			anyHost.Suffixes |= uint32(flag(name[0] == '.'))
-		}
-	}
-	t.hosts.replace(&port.hosts, append(entries, hostEntry{bpf.ShuntHostKey{Port: id}, anyHost}))
-}
-
-// refreshHosts rewrites the hostnames that repeat a node of these trees.
-func (t *trees) refreshHosts(port *portTrees, flattened map[uint32]*tree) {
-	for i := range port.hosts {
-		written := &port.hosts[i]
-		if changed := flattened[written.value.Tree]; changed != nil {
-			host := changed.asHost()
-			host.Suffixes = written.value.Suffixes
-			written.value = host
-			t.hosts.put(written.key, host)
-		}
-	}
+	return p.trees[name]
 }
 
 func (t *trees) flatten(into *tree, host *route.Host) {
@@ -223,7 +187,7 @@ func (t *trees) flatten(into *tree, host *route.Host) {
 		}
 	}
 	add(into.id, rootLabel, host.Flatten(maxCandidates), bpf.ShuntNode{Fallback: into.fallback})
-	into.host = host
+	into.host, into.flattened = host, t.round
 	t.paths.replace(&into.paths, nodes)
 	t.candidates.replace(&into.candidates, candidates)
 }
@@ -248,7 +212,7 @@ func (t *trees) commit() error {
 	for id, port := range t.ports {
 		if port.round != t.round {
 			t.dropTrees(port)
-			t.hosts.replace(&port.hosts, nil)
+			t.replaceHosts(id, port, nil)
 			delete(t.ports, id)
 		}
 	}
