@@ -52,7 +52,7 @@ func (s *stand) start(ctx context.Context, g gateway) (e *entrant, err error) {
 	if e.host, err = s.AddHost(string(g)); err != nil {
 		return nil, err
 	}
-	if err := spareTimeWait(e.host); err != nil {
+	if err := errors.Join(spareTimeWait(e.host), s.setCongestionControl(e.host)); err != nil {
 		return nil, err
 	}
 	switch g {
@@ -73,6 +73,13 @@ func (s *stand) start(ctx context.Context, g gateway) (e *entrant, err error) {
 // spareTimeWait keeps a host that opens many connections from running out of ports.
 func spareTimeWait(host *rig.Host) error {
 	return errors.Join(host.Sysctl("net.ipv4.tcp_tw_reuse", "1"), host.Sysctl("net.ipv4.tcp_max_tw_buckets", "4096"))
+}
+
+func (s *stand) setCongestionControl(host *rig.Host) error {
+	if !s.row.reno {
+		return nil
+	}
+	return host.Sysctl("net.ipv4.tcp_congestion_control", "reno")
 }
 
 func (s *stand) startShunt(ctx context.Context, e *entrant) error {

@@ -113,7 +113,7 @@ func describeSetting(ctx context.Context, o *options) string {
 	}
 	parts := []string{
 		fmt.Sprintf("%d cores (%s)", runtime.NumCPU(), find(`model name\s*: (.*)`, "cat", "/proc/cpuinfo")),
-		"Linux " + find(`(\d+\.\d+)`, "uname", "-r"),
+		"Linux " + find(`(\d+\.\d+)`, "uname", "-r") + " with " + find(`(\w+)`, "cat", "/proc/sys/net/ipv4/tcp_congestion_control"),
 	}
 	for _, peer := range [][]string{{"haproxy", "-v"}, {"nginx", "-v"}, {"traefik", "version"}} {
 		if g := gateway(peer[0]); slices.Contains(o.gateways, g) {

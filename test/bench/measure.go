@@ -58,6 +58,8 @@ func (s *stand) setUp(ctx context.Context) (err error) {
 		s.write("empty.grpc", "\x00\x00\x00\x00\x00"),
 		s.Client.Sysctl("net.ipv4.ip_local_port_range", "1024 65535"),
 		spareTimeWait(s.Client),
+		s.setCongestionControl(s.Client),
+		s.setCongestionControl(s.Backend),
 	); err != nil {
 		return err
 	}

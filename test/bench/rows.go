@@ -47,6 +47,9 @@ type row struct {
 	large  bool
 	header string
 	upload int
+	// reno replaces the machine's congestion control, which decides most of what a large response costs.
+	// It is the one loss-based kind that every namespace may choose.
+	reno bool
 
 	// connections are open at once, and inFlight of them have a request outstanding.
 	connections, inFlight int
@@ -102,6 +105,7 @@ func rows() []row {
 		{name: "header-700", title: "Header rule, 700-byte head", gateways: scaled, targets: pinned, rule: byHeader, header: browserHeader, inKernel: true},
 		{name: "set-header", title: "Request header filter", gateways: scaled, targets: pinned, rule: setHeader, inKernel: true},
 		{name: "large", title: "1 MiB responses", gateways: allGateways, targets: bothWays, large: true, connections: 8, inKernel: true},
+		{name: "large-reno", title: "1 MiB responses, with Reno", gateways: allGateways, targets: bothWays, large: true, reno: true, connections: 8, inKernel: true},
 		{name: "latency", title: "One connection", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, inKernel: true},
 		{name: "latency-cores", title: "One connection, a core for each end", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, ownCores: true, inKernel: true},
 		{name: "p99", title: "5,000 requests a second", gateways: allGateways, figure: tailLatency, targets: []target{lessThanPeer(shunt, 2, 4)}, rate: 5000, cuts: 4, inKernel: true},
