@@ -62,7 +62,7 @@ func TestConnectionsWithTheSamePortsAreKeptApart(t *testing.T) {
 	rigtest.Must(t, n.serve(tableOf(n.soleRoute(false))))
 	connect := func(v6 bool) *pair {
 		// Other tests' wires may linger on the ports from 1024.
-		p := n.pairWith(n.dial(n.address(clientHost, v6, 1+int(n.number)%1000), plainStack))
+		p := n.pairWith(n.dial(n.address(clientHost, v6, 1+n.number%1000), plainStack))
 		p.warm()
 		return p
 	}
