@@ -39,6 +39,7 @@ OLD_KERNEL_TESTS := Test(ExampleRoutes|LanesAgree|RestartAfterKill|Cleanup|Anoth
 test-kernels:
 	@.ci/install debian $(QEMU_PACKAGES)
 	for version in 6.1 6.12; do test/qemu $$version ./test/e2e -test.v -test.parallel 1 -cgroups /sys/fs/cgroup -test.run '$(OLD_KERNEL_TESTS)' || exit; done
+	test/qemu 6.1 ./userspace/sock -test.v
 
 # 50,000 connections need more open files than many machines allow.
 test-scale:

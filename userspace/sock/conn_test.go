@@ -253,7 +253,7 @@ func TestParkedConnectionResumesOnceForEachCause(t *testing.T) {
 	}
 }
 
-// Go's poller looks into ours from another thread, at any time.
+// Go's poller looks into ours from another thread, at any time. On Linux 6.1 that can hide events.
 func TestRoundMissesNothingWhileAnotherThreadLooks(t *testing.T) {
 	stallPoller(t, 0)
 	c, peer := pair(t)
