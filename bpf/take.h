@@ -64,7 +64,7 @@ GLOBAL read_request(struct __sk_buff *skb, struct packet *p, struct flow *f, str
 		return REASON_NO_MEMORY;
 	if (p->unusual || p->odd_options || p->stamped != client->timestamps || (p->flags & ~PSH) != ACK)
 		return p->flags & FIN ? REASON_CLIENT_CLOSED : REASON_UNUSUAL_PACKET;
-	if (!in_step(client) || p->seq != rcv_next(client) || p->ack != snd_next(client))
+	if (!in_step(client) || p->seq != rcv_next(client) || p->ack != snd_next(client) || client->repeating)
 		return REASON_OUT_OF_STEP;
 	if (f->held + p->len > REQUEST_MAX)
 		return REASON_REQUEST_SIZE;

@@ -29,7 +29,7 @@ struct wire {
 	__u8 fin_in, fin_out, reset;
 	// The socket's packets are dropped, since a tunnel has left it behind.
 	__u8 muted;
-	// The socket is sending again what the kernel has already sent, up to snd_ahead.
+	// The socket has not yet shown that it has sent again what the kernel sent, up to snd_ahead.
 	__u8 repeating;
 	// The window stays where it is, so that a tunnel's sockets run dry.
 	__u8 frozen;
@@ -163,6 +163,9 @@ INLINE bool in_step(const struct wire *w)
 	       w->snd_high == w->snd_base + w->written;
 }
 
+// Whether the peer may have more than the socket has sent.
+INLINE bool is_behind(const struct wire *w) { return w->repeating && before(w->snd_high, w->snd_ahead); }
+
 // Raises a mark that several CPUs write. Zero stands for one that is not set.
 INLINE void raise(__u32 *mark, __u32 to)
 {
@@ -208,7 +211,7 @@ GLOBAL pass_up(struct __sk_buff *skb, struct packet *p, struct wire *w)
 		w->reset = true;
 	if (w->learned && acceptable && p->flags & ACK) {
 		// The socket would discard a segment that acknowledges what it has yet to repeat.
-		if (w->repeating && between(ack, w->snd_high, w->snd_ahead))
+		if (is_behind(w) && between(ack, w->snd_high, w->snd_ahead))
 			ack = w->snd_high;
 		if (between(ack, w->snd_acked, w->snd_high)) {
 			w->snd_acked = ack;
@@ -270,6 +273,22 @@ INLINE void note_socket_ack(struct packet *p, struct wire *w)
 		p->is.window = bpf_htons(after(w->rcv_edge, p->ack) ? (w->rcv_edge - p->ack) >> w->own_scale : 0);
 }
 
+// A segment that is dropped after tc, as by a full queue, counts for the socket as never sent. It would then
+// discard every ACK up to the mark that the segment left, so while it repeats, its own word counts.
+INLINE void follow_repeat(struct __sk_buff *skb, const struct packet *p, struct wire *w)
+{
+	const struct bpf_tcp_sock *tcp = sender(skb, p);
+
+	if (!tcp)
+		return;
+	__u32 sent = tcp->snd_nxt, high = after(seq_end(p), sent) ? seq_end(p) : sent;
+
+	if (after(w->snd_acked, high))
+		w->snd_acked = high;
+	WRITE_ONCE(w->snd_high, high);
+	w->repeating = before(sent, w->snd_ahead);
+}
+
 // Puts a packet from the socket on the wire. Returns UNDECIDED for a retransmission from below the floor.
 GLOBAL pass_down(struct __sk_buff *skb, struct packet *p, struct wire *w)
 {
@@ -299,14 +318,14 @@ GLOBAL pass_down(struct __sk_buff *skb, struct packet *p, struct wire *w)
 		w->snd_floor = w->snd_high - (1 << 30);
 	if (p->flags & RST) {
 		// The peer would ignore a RST from behind what the kernel has sent it.
-		if (w->repeating && seq == w->snd_high && p->flags & ACK)
+		if (is_behind(w) && seq == w->snd_high && p->flags & ACK)
 			seq = w->snd_ahead;
 		w->reset = true;
 	} else {
 		raise(&w->snd_high, seq_end(p));
 		w->fin_out |= p->flags & FIN;
-		if (w->repeating && !before(w->snd_high, w->snd_ahead))
-			w->repeating = false;
+		if (w->repeating)
+			follow_repeat(skb, p, w);
 		note_socket_ack(p, w);
 	}
 	if (p->stamped) {

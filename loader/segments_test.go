@@ -6,7 +6,12 @@ package loader
 import (
 	"bytes"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
+	"time"
+
+	"github.com/vishvananda/netlink"
 
 	"github.com/shunt-gateway/shunt/internal/rig/rigtest"
 )
@@ -309,6 +314,45 @@ func TestClientIsResetWhenGoCannotCatchUp(t *testing.T) {
 	p.inject(s)
 	p.leg.dead = true
 	p.await("the client's connection to end", func() bool { return p.client.dead })
+}
+
+// tc sees a segment before a full queue drops it, and TCP then counts it as never sent.
+func TestRepeatSurvivesAFullQueue(t *testing.T) {
+	const head, forwarded, firstSegment = "HTTP/1.1 200 OK\r\nContent-Length: 2100\r\n\r\n", 2000, 1400
+	response := head + filler("body", 2100)
+	p := newPair(t, false)
+	p.ask()
+	start, received, carry := len(p.leg.out), len(p.client.in), p.carry
+	p.carry = func(s segment, arrive func(segment)) {
+		if s.from != p.client.local {
+			arrive(s)
+		}
+	}
+	p.leg.write(response[:forwarded])
+	p.settle()
+
+	tap, err := netlink.LinkByName(tapName)
+	rigtest.Must(t, err)
+	root := netlink.QdiscAttrs{LinkIndex: tap.Attrs().Index, Parent: netlink.HANDLE_ROOT}
+	restore := sync.OnceFunc(func() {
+		rigtest.Must(t, netlink.QdiscReplace(&netlink.GenericQdisc{QdiscType: "noqueue", QdiscAttrs: root}))
+	})
+	// No packet fits in it.
+	rigtest.Must(t, netlink.QdiscReplace(&netlink.Tbf{QdiscAttrs: root, Rate: 1 << 20, Limit: 1, Buffer: 1 << 20}))
+	defer restore()
+	wire := p.client.flow().client
+	before := atomic.LoadUint32(&wire.SndHigh)
+	last := p.leg.stage(response[forwarded:])
+	last.extended = true
+	p.inject(last)
+	p.inject(p.leg.segmentAt(start+firstSegment, flagACK, p.leg.out[start+firstSegment:start+forwarded]))
+	p.inject(p.leg.segmentAt(start, flagACK, p.leg.out[start:start+firstSegment]))
+	p.await("Go's write", func() bool { return atomic.LoadUint32(&wire.SndHigh) != before })
+	time.Sleep(10 * time.Millisecond) // The packet has yet to reach the queue.
+	restore()
+
+	p.carry, p.timers = carry, true
+	p.await("the response", func() bool { return string(p.client.in[received:]) == response })
 }
 
 func TestClientThatSendsMoreIsHandedBack(t *testing.T) {
