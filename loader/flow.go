@@ -34,8 +34,8 @@ type flow struct {
 	id     uint32
 	client *wire
 	wake   func()
-	// isTunnel is set once the flow has been offered as one.
-	isTunnel atomic.Bool
+	// tunnelEnded is set once the flow has been offered as a tunnel.
+	tunnelEnded atomic.Pointer[func()]
 }
 
 // Open implements userspace.Kernel.
@@ -83,9 +83,14 @@ func (f *flow) move(from, to bpf.ShuntFlowState) bpf.ShuntFlowState {
 	}
 }
 
-// notify passes on an event, which may be late, unless it would end a tunnel that is open.
+func (f *flow) isTunnel() bool { return f.tunnelEnded.Load() != nil }
+
+// notify passes on an event, which may be late.
 func (f *flow) notify() {
-	if state := f.state(); state == dead || !f.isTunnel.Load() && (state == user || f.Spent != 0) {
+	switch state, ended := f.state(), f.tunnelEnded.Load(); {
+	case ended != nil && state == dead:
+		(*ended)()
+	case ended == nil && (state == dead || state == user || f.Spent != 0):
 		f.wake()
 	}
 }
@@ -132,8 +137,8 @@ func (f *flow) prepare(client lane.Position, legs []lane.Leg) {
 }
 
 // Tunnel implements lane.Flow. Ends whose packets the kernel could not exchange are left to Go.
-func (f *flow) Tunnel(client lane.Position, leg lane.Leg, to *route.Backend) {
-	f.isTunnel.Store(true)
+func (f *flow) Tunnel(client lane.Position, leg lane.Leg, to *route.Backend, ended func()) {
+	f.tunnelEnded.Store(&ended)
 	f.prepare(client, []lane.Leg{leg})
 	a, b := f.client, leg.Wire.(*wire)
 	clientAddr, _ := endsOf(&a.Path.Tuple)
@@ -180,7 +185,7 @@ func (f *flow) Close() {
 		f.Abort()
 		f.move(dead, user)
 	}
-	if !f.isTunnel.Load() {
+	if !f.isTunnel() {
 		f.loader.thrift.closed(f.Taken)
 	}
 	f.client.Close()

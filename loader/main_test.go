@@ -209,7 +209,7 @@ func (f *watchedFlow) Lend(client lane.Position, legs []lane.Leg) {
 func (f *watchedFlow) wakeWithCause() {
 	f.lending.Lock()
 	defer f.lending.Unlock()
-	if f.flow != nil && (f.isTunnel.Load() || f.lent && (f.state() != idle || f.Spent != 0)) {
+	if f.flow != nil && f.lent && (f.state() != idle || f.Spent != 0) {
 		f.poke()
 	}
 }

@@ -181,7 +181,7 @@ func (p *pair) upgrade() {
 	p.await("the upgrade", func() bool { return len(p.leg.in) > before })
 	p.leg.write(switched)
 	p.await("an offer", func() bool {
-		return f.isTunnel.Load() && f.state() != user && strings.HasSuffix(string(p.client.in), switched)
+		return f.isTunnel() && f.state() != user && strings.HasSuffix(string(p.client.in), switched)
 	})
 	p.say(p.client, p.leg, "hello")
 	if f.state() != tunnelled {

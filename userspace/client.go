@@ -48,9 +48,8 @@ type client struct {
 	idle   idleness
 	served int
 	loan   *loan
-	// wake is what the kernel calls. In a tunnel it reaches tunnelWoken.
-	wake        func()
-	tunnelWoken atomic.Pointer[chan struct{}]
+	// wake is what the kernel calls.
+	wake func()
 	// current is the HTTP/1 exchange in progress, and multiplexed the HTTP/2 connection.
 	current     atomic.Pointer[exchange]
 	multiplexed atomic.Pointer[h2.Conn]

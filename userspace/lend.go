@@ -77,16 +77,7 @@ func (c *client) openLoan(port *route.Port, served int) bool {
 	return c.loan != nil
 }
 
-func (c *client) wakeUp() {
-	if woken := c.tunnelWoken.Load(); woken != nil {
-		select {
-		case *woken <- struct{}{}:
-		default:
-		}
-		return
-	}
-	c.Signal(sock.Wake)
-}
+func (c *client) wakeUp() { c.Signal(sock.Wake) }
 
 // take returns the client's own leg to an endpoint, or nil.
 func (l *loan) take(e *endpoint, service *route.Service, repeatable bool) *leg {
@@ -270,7 +261,11 @@ func (l *loan) follow(back lane.Handback) (*lane.Exchange, error) {
 func (l *loan) tunnel(own *leg, to *route.Backend) <-chan struct{} {
 	woken := make(chan struct{}, 1)
 	l.releaseLegs()
-	l.client.tunnelWoken.Store(&woken)
-	l.flow.Tunnel(l.client.Position(), lane.Leg{Wire: own.wire, Position: own.Position()}, to)
+	l.flow.Tunnel(l.client.Position(), lane.Leg{Wire: own.wire, Position: own.Position()}, to, func() {
+		select {
+		case woken <- struct{}{}:
+		default:
+		}
+	})
 	return woken
 }

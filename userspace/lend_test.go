@@ -16,11 +16,11 @@ const fakeMSS = 1200
 
 // fakeKernel carries nothing. It reports what it is lent, and hands back what a test tells it to.
 type fakeKernel struct {
-	lent    chan lending
-	back    chan lane.Handback
-	wake    atomic.Value
-	served  atomic.Int32
-	tracked atomic.Int32
+	lent              chan lending
+	back              chan lane.Handback
+	wake, tunnelEnded atomic.Value
+	served            atomic.Int32
+	tracked           atomic.Int32
 	// streaming fails Reclaim, and moving makes Activity report a busy flow that has just moved.
 	streaming, moving           atomic.Bool
 	reclaims, aborts, flowsOpen atomic.Int32
@@ -64,7 +64,8 @@ func (k *fakeKernel) Lend(client lane.Position, legs []lane.Leg) {
 	k.lent <- lending{client, append([]lane.Leg(nil), legs...)}
 }
 
-func (k *fakeKernel) Tunnel(client lane.Position, leg lane.Leg, _ *route.Backend) {
+func (k *fakeKernel) Tunnel(client lane.Position, leg lane.Leg, _ *route.Backend, ended func()) {
+	k.tunnelEnded.Store(ended)
 	k.Lend(client, []lane.Leg{leg})
 }
 
@@ -335,7 +336,12 @@ func TestTunnelIsOfferedAndEndedByTheKernel(t *testing.T) {
 	lent := receive(t, k.lent)
 	equal(t, "client", lent.client, lane.Position{Read: uint64(len(upgradeRequest + "early")), Written: uint64(len(upgradeResponse))})
 	equal(t, "leg", lent.legs[0].Position.Written, lent.client.Read+uint64(len(forwarding)))
+	// An event of an earlier exchange may come late.
 	k.wakeUp()
+	for _, text := range []string{"still", "open"} {
+		client.send(text).expect(text)
+	}
+	k.tunnelEnded.Load().(func())()
 	equal(t, "bytes", client.rest(), "")
 	equal(t, "aborts", k.aborts.Load(), 1)
 }

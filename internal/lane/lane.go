@@ -69,8 +69,9 @@ type Flow interface {
 	Activity() (quiet time.Duration, phase Phase)
 	// Tunnel tells the kernel that from these positions on, Go copies bytes unchanged between the client
 	// and the leg. Go goes on copying; the kernel takes over when nothing is in flight, after which both
-	// sockets stay silent. It wakes Go when such a tunnel has ended, and Go then calls Abort.
-	Tunnel(client Position, leg Leg, to *route.Backend)
+	// sockets stay silent. When such a tunnel has ended, and never before, it calls ended, perhaps twice.
+	// That must not block, and Go then calls Abort.
+	Tunnel(client Position, leg Leg, to *route.Backend, ended func())
 	// Close is called once, just before the client's socket is closed, and never while lent or tunnelled
 	// without an Abort.
 	Close()
