@@ -56,6 +56,26 @@ func compareRequests(t *testing.T, seeds uint64) {
 	}
 }
 
+// A hosts entry repeats one node, which must stand for no other.
+func TestPathsNearAHostsFirstAgree(t *testing.T) {
+	c := newComparison(t, 0)
+	for _, first := range []string{"a", stem[:8], stem[:15], stem[:16]} {
+		var rules []*route.Rule
+		for _, path := range []string{"/", "/" + first, "/z/z"} {
+			rules = append(rules, prefixRule(path, backendAt(c.generator.endpoint())))
+		}
+		fixed := c.fixed
+		port := portOf(&fixed, &route.Listener{Routes: []route.Attachment{{Route: routeOf(c.routeName(), rules...)}}})
+		c.generator.table = route.Compile("", []*route.Port{port}, nil)
+		rigtest.Must(t, c.serve(c.generator.table))
+		for _, path := range []string{"", first, first + "/", first + "x", first[:len(first)-1] + "x", first + "/z", "z/" + first} {
+			if !c.compareRequest("GET /" + path + " HTTP/1.1\r\nHost: a.test\r\n\r\n") {
+				t.Errorf("the kernel did not take /%s", path)
+			}
+		}
+	}
+}
+
 func FuzzRequest(f *testing.F) {
 	f.Add(uint64(1), "GET /a/b?k=1 HTTP/1.1\r\nHost: a.test\r\nk: 1\r\nCookie: user=7\r\n\r\n")
 	f.Add(uint64(2), "POST /b HTTP/1.1\r\nHost: api.test:80\r\nX-Forwarded-For: 192.0.2.1\r\nContent-Length: 2\r\n\r\nhi")

@@ -21,7 +21,7 @@ var compiledPrograms []byte
 
 const (
 	bySimulation = "^TestSimulation$"
-	byComparison = "^Test(RequestsAgree|ResponsesAgree|ChunksSplitAtEveryByte)$"
+	byComparison = "^Test(RequestsAgree|PathsNearAHostsFirstAgree|ResponsesAgree|ChunksSplitAtEveryByte)$"
 )
 
 var mutants = []struct{ name, foundBy, file, was, is string }{

@@ -157,8 +157,11 @@ func (n *network) readOne() bool {
 	n.emitted, n.trace = append(n.emitted, s), append(n.trace, s)
 	p := n.peers[[2]netip.AddrPort{s.to, s.from}]
 	if s.flags == flagSYN && (p == nil || p.theirs.seq != s.seq) && s.to == n.address(backendHost, s.to.Addr().Is6(), int(s.to.Port())) {
+		reused := p != nil
 		p = n.addPeer(s.to, s.from, plainStack)
 		n.accept(p)
+		// Linux reports a late copy from the port's last connection as a duplicate.
+		p.forges = p.forges || reused
 	}
 	switch {
 	case s.mtu != 0:

@@ -161,7 +161,15 @@ func (w *world) run() totals {
 	})
 	w.await("every backend to finish", func() bool { return !slices.ContainsFunc(w.origins, (*origin).isBusy) })
 	w.await("the gateway to close its connections", func() bool {
-		return !slices.ContainsFunc(w.visitors, func(v *visitor) bool { return v.flow() != nil })
+		return !slices.ContainsFunc(w.visitors, func(v *visitor) bool {
+			f := v.flow()
+			// If a client's request and its RST are both lost, nobody sends again, and Go's deadline ends the wait.
+			if f != nil && v.dead && f.state() == waiting && f.Exchange.Delivered == 0 && since(f.ActiveMs) > time.Second {
+				f.doomed.Store(true)
+				f.poke()
+			}
+			return f != nil
+		})
 	})
 	return w.checkCounts()
 }
@@ -177,7 +185,7 @@ func (w *world) disturb(v *visitor) {
 		p = oneOf(w.random, w.origins...).peer
 	}
 	switch roll := w.random.IntN(3000); {
-	case roll < 40 && !f.isTunnel.Load():
+	case roll < 40:
 		f.poke()
 	case roll < 100 && !p.isOver() && p.established:
 		oneOf(w.random, (*peer).probe, w.repeatOld, w.pause)(p)
