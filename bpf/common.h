@@ -77,6 +77,17 @@ typedef __u32 __attribute__((may_alias)) alias32_t;
 // The first three mean the same to tcx and to clsact.
 enum verdict { NEXT = -1, DROP = 2, REDIRECT = 7, UNDECIDED = 100 };
 
+INLINE bool same_words(const void *a, const void *b, const int size)
+{
+	const __u32 __attribute__((may_alias)) *x = a, *y = b;
+	__u32 differs = 0;
+
+#pragma unroll
+	for (int i = 0; i < size / 4; i++)
+		differs |= x[i] ^ y[i];
+	return !differs;
+}
+
 // Sequence numbers wrap.
 INLINE bool before(__u32 a, __u32 b) { return (__s32)(a - b) < 0; }
 INLINE bool after(__u32 a, __u32 b) { return before(b, a); }

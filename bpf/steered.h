@@ -55,17 +55,6 @@ __s32 half_open;
 
 INLINE __u32 seconds(const struct packet *p) { return p->now_ns / 1000000000; }
 
-INLINE bool same_words(const void *a, const void *b, const int size)
-{
-	const __u32 __attribute__((may_alias)) *x = a, *y = b;
-	__u32 differs = 0;
-
-#pragma unroll
-	for (int i = 0; i < size / 4; i++)
-		differs |= x[i] ^ y[i];
-	return !differs;
-}
-
 // Returns the entry for the other direction. They expire one by one, and a port is soon another's.
 INLINE struct steer *partner(const struct tuple *key, const struct steer *s)
 {

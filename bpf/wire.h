@@ -93,16 +93,6 @@ INLINE bool is_unwatched_tcp(struct __sk_buff *skb)
 	return !(index->bits[key / 32] >> key % 32 & 1);
 }
 
-INLINE bool same_tuple(const struct tuple *a, const struct tuple *b)
-{
-	__u32 differences = 0;
-
-#pragma unroll
-	for (int i = 0; i < sizeof(*a) / 4; i++)
-		differences |= ((alias32_t *)a)[i] ^ ((alias32_t *)b)[i];
-	return !differences;
-}
-
 // Returns the id of the packet's wire, or 0.
 INLINE __u32 find_wire(const struct packet *p)
 {
@@ -112,7 +102,7 @@ INLINE __u32 find_wire(const struct packet *p)
 
 	if (w) {
 		TOUCH(w);
-		if (same_tuple(&w->path.tuple, &p->tuple))
+		if (same_words(&w->path.tuple, &p->tuple, sizeof(p->tuple)))
 			return likely;
 	}
 	__u32 *id = bpf_map_lookup_elem(&tuples, &p->tuple);
