@@ -100,7 +100,7 @@ func (m *Meter) Observe(r Request) {
 	if r.Lane == "" {
 		r.Lane = Userspace
 	}
-	s := m.findAgain(r.Target).lock()
+	s := m.lockAgain(r.Target)
 	defer s.mu.Unlock()
 	s.outcome(r.Lane, r.Code).Count++
 	s.Latency.observe(r.Duration)
@@ -110,7 +110,7 @@ func (m *Meter) Observe(r Request) {
 
 // AddPinned counts requests that the kernel carried. Their number is that of the histogram's samples.
 func (m *Meter) AddPinned(to Target, code int, b Batch) {
-	s := m.find(to).lock()
+	s := m.lock(to)
 	defer s.mu.Unlock()
 	s.outcome(Pinned, code).Count += b.Latency.Count()
 	s.Latency.Add(b.Latency)
@@ -120,7 +120,7 @@ func (m *Meter) AddPinned(to Target, code int, b Batch) {
 
 // AddStream counts connections and their bytes.
 func (m *Meter) AddStream(to Target, lane Lane, more Stream) {
-	s := m.find(to).lock()
+	s := m.lock(to)
 	defer s.mu.Unlock()
 	total := s.stream(lane)
 	total.Connections += more.Connections

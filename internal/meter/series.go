@@ -87,55 +87,38 @@ func (c *Counts) stream(lane Lane) *Stream {
 	return &c.Streams[at].Stream
 }
 
-func (s *series) lock() *series {
-	s.mu.Lock()
-	return s
-}
-
-// find returns the target's series, and creates it on first use.
-func (m *Meter) find(to Target) *series {
-	labels := to.Labels()
-	m.mu.RLock()
-	s := m.series[labels]
-	m.mu.RUnlock()
-	if s != nil {
-		return s
-	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.named(labels)
-}
-
-func (m *Meter) named(labels Labels) *series {
-	s := m.series[labels]
-	if s == nil {
-		s = &series{}
-		m.series[labels] = s
-	}
-	return s
-}
+// lock returns the target's series, locked, and creates it on first use.
+func (m *Meter) lock(to Target) *series { return lockBy(m, m.series, to.Labels(), to) }
 
 type shortcut struct {
 	rule    *route.Rule
 	backend *route.Backend
 }
 
-// findAgain is find for a target that is likely to come back.
-func (m *Meter) findAgain(to Target) *series {
+// lockAgain is lock for a target that is likely to come back.
+func (m *Meter) lockAgain(to Target) *series {
 	if to.Rule == nil {
-		return m.find(to)
+		return m.lock(to)
 	}
-	key := shortcut{to.Rule, to.Backend}
+	return lockBy(m, m.shortcuts, shortcut{to.Rule, to.Backend}, to)
+}
+
+// lockBy looks for the series under a key in one of the meter's maps, and lists it there if it is not.
+func lockBy[K comparable](m *Meter, index map[K]*series, key K, to Target) *series {
 	m.mu.RLock()
-	s := m.shortcuts[key]
+	s := index[key]
 	m.mu.RUnlock()
-	if s != nil {
-		return s
+	if s == nil {
+		labels := to.Labels()
+		m.mu.Lock()
+		if s = m.series[labels]; s == nil {
+			s = &series{}
+			m.series[labels] = s
+		}
+		index[key] = s
+		m.mu.Unlock()
 	}
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	s = m.named(to.Labels())
-	m.shortcuts[key] = s
+	s.mu.Lock()
 	return s
 }
 
@@ -170,6 +153,7 @@ func (m *Meter) sweep(now time.Time) {
 	if m.table != table {
 		return
 	}
+	before := len(m.series)
 	maps.DeleteFunc(m.series, func(l Labels, s *series) bool {
 		routeIsLive, lookedFor := live[l.ofRoute()]
 		if live[l] || !lookedFor {
@@ -184,9 +168,9 @@ func (m *Meter) sweep(now time.Time) {
 	maps.DeleteFunc(m.open, func(gateway route.Name, open int64) bool {
 		return open == 0 && !live[Labels{Gateway: gateway}]
 	})
-	maps.DeleteFunc(m.shortcuts, func(key shortcut, s *series) bool {
-		return m.series[Target{Rule: key.rule, Backend: key.backend}.Labels()] != s
-	})
+	if len(m.series) < before {
+		clear(m.shortcuts)
+	}
 	m.kept = len(m.series)
 }
 
