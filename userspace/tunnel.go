@@ -140,7 +140,7 @@ func (t *tunnel) copy(to, from *sock.Conn) error {
 		if err == nil {
 			err = t.flush(to, from)
 		}
-		if err == nil && len(in) == sock.BufferSize && to.CanSplice(from) {
+		if err == nil && len(in) >= sock.BufferSize && to.CanSplice(from) {
 			err = t.splice(to, from)
 		}
 		if err != nil {

@@ -5,13 +5,25 @@ import (
 	"sync/atomic"
 )
 
-// BufferSize is the most that one read returns.
+// BufferSize is the most that an ordinary read returns.
 const BufferSize = 32 << 10
+
+// A backend that keeps filling the buffer is read wideSize at a time, which spares it window updates as well
+// as the calls. Slow clients hold such buffers for long, so they may take only one part in wideShare.
+const (
+	wideSize  = 256 << 10
+	wideShare = 8
+)
 
 // Buffer is pooled memory for bytes in transit.
 type Buffer [BufferSize]byte
 
-var buffers = sync.Pool{New: func() any { return new(Buffer) }}
+type wideBuffer [wideSize]byte
+
+var (
+	buffers     = sync.Pool{New: func() any { return new(Buffer) }}
+	wideBuffers = sync.Pool{New: func() any { return new(wideBuffer) }}
+)
 
 // Budget counts the memory that traffic holds. Whatever is large or optional may use only half of it,
 // so that ordinary requests are still served when that half is gone.
@@ -53,4 +65,21 @@ func (b *Budget) Get() *Buffer {
 func (b *Budget) Put(buf *Buffer) {
 	b.Add(-BufferSize)
 	buffers.Put(buf)
+}
+
+// getForRead returns a buffer for putAfterRead, which is wide if that is asked for and there is room.
+func (b *Budget) getForRead(wide bool) []byte {
+	if wide && b.take(wideSize, b.Limit/wideShare) {
+		return wideBuffers.Get().(*wideBuffer)[:]
+	}
+	return b.Get()[:]
+}
+
+func (b *Budget) putAfterRead(buf []byte) {
+	if len(buf) == BufferSize {
+		b.Put((*Buffer)(buf))
+		return
+	}
+	b.Add(-wideSize)
+	wideBuffers.Put((*wideBuffer)(buf))
 }

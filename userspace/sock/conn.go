@@ -48,6 +48,8 @@ type Conn struct {
 	descriptor
 	budget  *Budget
 	signals atomic.Uint32
+	// holdsAck is set while an accepted socket saves its first ACK for the answer.
+	holdsAck atomic.Bool
 	reader
 	writer
 }
@@ -55,6 +57,7 @@ type Conn struct {
 // Adopt gives the Conn a socket that a Listener accepted.
 func (c *Conn) Adopt(socket Accepted, budget *Budget) {
 	c.fd, c.remote, c.budget = uintptr(socket.fd), socket.remote, budget
+	c.holdsAck.Store(true)
 }
 
 // Dial connects the Conn to an address. Its segments are limited to mss unless that is zero.
@@ -76,7 +79,7 @@ func (c *Conn) Dial(ctx context.Context, address netip.AddrPort, timeout time.Du
 	if err != nil {
 		return err
 	}
-	c.Adopt(Accepted{fd, address}, budget)
+	c.fd, c.remote, c.budget, c.dialed = uintptr(fd), address, budget, true
 	// Quiet relies on the poller.
 	if err = c.poll(&c.input, inputEvents); err != nil {
 		c.close()
@@ -86,6 +89,9 @@ func (c *Conn) Dial(ctx context.Context, address netip.AddrPort, timeout time.Du
 
 // Budget is the one that the connection's memory is counted in.
 func (c *Conn) Budget() *Budget { return c.budget }
+
+// releaseAck reports whether the first ACK was still held.
+func (c *Conn) releaseAck() bool { return c.holdsAck.Load() && c.holdsAck.Swap(false) }
 
 // Position counts the bytes that have crossed the socket.
 func (c *Conn) Position() lane.Position { return lane.Position{Read: c.read, Written: c.written} }

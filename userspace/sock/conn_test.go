@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"math/rand/v2"
 	"net"
 	"runtime"
 	"slices"
@@ -64,6 +65,90 @@ func TestAcceptedSocketsHaveTheirAddressesAndOptions(t *testing.T) {
 		keepAlive, _ := unix.GetsockoptInt(int(c.fd), unix.SOL_SOCKET, unix.SO_KEEPALIVE)
 		if noDelay != 1 || keepAlive != 0 {
 			t.Errorf("TCP_NODELAY %d, SO_KEEPALIVE %d", noDelay, keepAlive)
+		}
+	}
+}
+
+func segmentsIn(t *testing.T, peer net.Conn) (n uint32) {
+	t.Helper()
+	raw, _ := peer.(*net.TCPConn).SyscallConn()
+	_ = raw.Control(func(fd uintptr) {
+		info, err := unix.GetsockoptTCPInfo(int(fd), unix.IPPROTO_TCP, unix.TCP_INFO)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		n = info.Segs_in
+	})
+	return n
+}
+
+// delaysAcks reads the socket's mode. Only a timer, after 40 ms, or Conn itself ends the delaying.
+func delaysAcks(c *Conn) bool {
+	quick, _ := unix.GetsockoptInt(int(c.fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK)
+	return quick == 0
+}
+
+// eventually repeats a trial that a stalled machine can spoil, by letting the delayed ACK's timer fire.
+func eventually(t *testing.T, want string, trial func() bool) {
+	t.Helper()
+	for range 10 {
+		if trial() {
+			return
+		}
+	}
+	t.Error("never saw", want)
+}
+
+func TestFirstAckGoesWithTheAnswer(t *testing.T) {
+	eventually(t, "only a SYN-ACK and the answer", func() bool {
+		c, peer := pair(t)
+		_, _ = io.WriteString(peer, "request")
+		in, _ := c.Peek()
+		c.Discard(len(in))
+		_ = c.Send([]byte("answer"))
+		_, _ = peer.Read(make([]byte, 16))
+		c.Until(Now(), 0)
+		_, err := c.Peek()
+		return err == ErrTimeout && segmentsIn(t, peer) == 2 && delaysAcks(c)
+	})
+}
+
+func TestStartOfARequestIsAcknowledgedBeforeAWait(t *testing.T) {
+	eventually(t, "the rest, which Nagle's algorithm held back, without a wait", func() bool {
+		c, peer := pair(t)
+		_ = peer.(*net.TCPConn).SetNoDelay(false)
+		_, _ = io.WriteString(peer, "head")
+		_, _ = io.WriteString(peer, "body")
+		in, _ := c.Peek()
+		if c.Discard(len(in)); string(in) != "head" {
+			return false
+		}
+		c.Until(Now(), 0)
+		_, _ = c.Peek()
+		return c.Buffered()+c.Pending() == len("body")
+	})
+}
+
+func TestBulkFromABackendIsReadWideWhileMemoryIsPlentiful(t *testing.T) {
+	for limit, widest := range map[int64]int{wideShare * wideSize: wideSize, wideShare*wideSize - 1: BufferSize} {
+		c, peer := pair(t)
+		c.dialed, c.budget.Limit = true, limit
+		sent := make([]byte, 8<<20)
+		_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
+		go func() { _, _ = peer.Write(sent) }()
+		var got []byte
+		held := 0
+		for len(got) < len(sent) {
+			in, err := c.Peek()
+			if err != nil {
+				t.Fatal(err)
+			}
+			got, held = append(got, in...), max(held, int(c.budget.Used()))
+			c.Discard(len(in))
+		}
+		if !bytes.Equal(got, sent) || held != widest {
+			t.Errorf("with a limit of %d: intact is %v, and %d bytes were held", limit, bytes.Equal(got, sent), held)
 		}
 	}
 }

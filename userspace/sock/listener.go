@@ -31,7 +31,8 @@ type Accepted struct {
 func (a Accepted) Close() { closeDescriptor(a.fd) }
 
 // Listen opens a TCP listener. Its connections inherit TCP_NODELAY, and use neither keepalive probes nor
-// subflows, which the kernel lane cannot follow.
+// subflows, which the kernel lane cannot follow. They acknowledge a first request with its response, where
+// Linux would send a packet for that alone.
 func Listen(ctx context.Context, address string) (*Listener, error) {
 	if err := startPoller(); err != nil {
 		return nil, err
@@ -48,6 +49,7 @@ func Listen(ctx context.Context, address string) (*Listener, error) {
 		return nil, err
 	}
 	l.raw, _ = l.file.SyscallConn() // It fails only for a nil file.
+	_ = l.raw.Control(func(fd uintptr) { setQuickAcks(fd, false) }) // It has only just been opened.
 	l.onReady = func(fd uintptr) bool {
 		l.accepted, l.err = accept(fd)
 		return l.err != syscall.EAGAIN

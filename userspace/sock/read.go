@@ -22,9 +22,10 @@ var (
 var errRetry = errors.New("try again")
 
 type reader struct {
-	in       []byte
-	inBuffer *Buffer
-	read     uint64
+	in, inBuffer []byte
+	read         uint64
+	// dialed marks a connection to a backend, and bulk one whose last read took a whole buffer.
+	dialed, bulk bool
 
 	// until is the deadline that the reader wants, and armed the one that the timer has. It is
 	// moved only to make it earlier, or when it fires too soon.
@@ -73,7 +74,7 @@ func (c *Conn) Read(p []byte) (int, error) {
 // Release gives up the input buffer if it is empty.
 func (c *Conn) Release() {
 	if len(c.in) == 0 && c.inBuffer != nil {
-		c.budget.Put(c.inBuffer)
+		c.budget.putAfterRead(c.inBuffer)
 		c.in, c.inBuffer = nil, nil
 	}
 }
@@ -139,6 +140,9 @@ func (c *Conn) awaitInput(outcome error) error {
 	switch {
 	case outcome != syscall.EAGAIN:
 		return outcome
+	case c.read > 0 && c.releaseAck():
+		// Under Nagle's algorithm the peer sends the rest only once the start is acknowledged.
+		setQuickAcks(c.fd, true)
 	case c.isLate():
 		return ErrTimeout
 	case c.input.ready.Load():
@@ -178,16 +182,20 @@ func (c *Conn) fill() (err error) {
 		c.Release()
 		return syscall.EAGAIN
 	}
+	if c.bulk {
+		c.Release()
+	}
 	if c.inBuffer == nil {
-		c.inBuffer = c.budget.Get()
+		c.inBuffer = c.budget.getForRead(c.bulk)
 	}
 	var n int
 	if c.TLS != nil {
-		n, err = c.TLS.Read(c.inBuffer[:])
+		n, err = c.TLS.Read(c.inBuffer)
 	} else {
-		n, err = c.receive(c.inBuffer[:])
+		n, err = c.receive(c.inBuffer)
 	}
 	if c.in = c.inBuffer[:n]; n > 0 {
+		c.bulk = c.dialed && n >= BufferSize
 		return nil // TLS repeats an error that came with data.
 	}
 	c.Release()

@@ -44,6 +44,15 @@ func resetOnClose(fd uintptr) {
 	_ = unix.SetsockoptLinger(int(fd), unix.SOL_SOCKET, unix.SO_LINGER, &unix.Linger{Onoff: 1}) // At worst the peer sees a FIN.
 }
 
+// setQuickAcks also sends an ACK that is due. Listening resets the option, so a listener takes it afterwards.
+func setQuickAcks(fd uintptr, quick bool) {
+	value := 0
+	if quick {
+		value = 1
+	}
+	_ = unix.SetsockoptInt(int(fd), unix.IPPROTO_TCP, unix.TCP_QUICKACK, value) // It cannot fail on a TCP socket.
+}
+
 func closeDescriptor(fd int) { _, _, _ = syscall.RawSyscall(unix.SYS_CLOSE, uintptr(fd), 0, 0) }
 
 func accept(listener uintptr) (Accepted, error) {

@@ -86,6 +86,7 @@ func (c *Conn) transmit(first, second []byte) error {
 	if c.corked {
 		flags |= unix.MSG_MORE
 	}
+	c.releaseAck()
 	for len(first)+len(second) > 0 {
 		if c.signalled(interrupted) {
 			return ErrSignalled
