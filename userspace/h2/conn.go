@@ -13,7 +13,6 @@ import (
 	"fmt"
 	"io"
 	"math"
-	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -289,7 +288,7 @@ func (c *Conn) writeFrames() {
 		if c.active > 1 && c.queued() < frameSize {
 			// The other streams that are about to queue something can share this write.
 			c.mu.Unlock()
-			runtime.Gosched()
+			sock.Yield()
 			c.mu.Lock()
 		}
 		out, last, dismissed := c.out, c.err != nil || c.goingAway && c.active == 0, c.dismissed

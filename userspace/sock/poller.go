@@ -124,6 +124,13 @@ func (p *poller) catchUp() bool {
 	return true
 }
 
+// Yield lets other goroutines run, and under load also those whose input has arrived since the last round.
+// It waits for nothing.
+func Yield() {
+	sharedPoller.catchUp()
+	runtime.Gosched()
+}
+
 func (p *poller) dispatch(events []unix.EpollEvent) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
