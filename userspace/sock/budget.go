@@ -8,12 +8,12 @@ import (
 // BufferSize is the most that an ordinary read returns.
 const BufferSize = 32 << 10
 
-// A backend that keeps filling the buffer is read wideSize at a time, which spares it window updates as well
-// as the calls. Slow clients hold such buffers for long, so they may take only one part in wideShare.
-const (
-	wideSize  = 256 << 10
-	wideShare = 8
-)
+// wideSize is how much is read at a time from a backend that keeps filling the buffer. That spares window
+// updates as well as calls.
+const wideSize = 256 << 10
+
+// Memory is plentiful while less than one part in plentyShare is used.
+const plentyShare = 8
 
 // Buffer is pooled memory for bytes in transit.
 type Buffer [BufferSize]byte
@@ -40,6 +40,10 @@ func (b *Budget) Admit(n int) bool { return b.take(n, b.Limit) }
 
 // Spare counts memory for something large or optional, if there is room.
 func (b *Budget) Spare(n int) bool { return b.take(n, b.Limit/2) }
+
+// takeIfPlentiful counts memory that only saves time. Slow clients can hold it for long, and must not use
+// up what Spare gives.
+func (b *Budget) takeIfPlentiful(n int) bool { return b.take(n, b.Limit/plentyShare) }
 
 // Tight reports whether clients that hold memory and make no progress should be dropped.
 func (b *Budget) Tight() bool { return b.Used() > b.Limit/4*3 }
@@ -69,7 +73,7 @@ func (b *Budget) Put(buf *Buffer) {
 
 // getForRead returns a buffer for putAfterRead, which is wide if that is asked for and there is room.
 func (b *Budget) getForRead(wide bool) []byte {
-	if wide && b.take(wideSize, b.Limit/wideShare) {
+	if wide && b.takeIfPlentiful(wideSize) {
 		return wideBuffers.Get().(*wideBuffer)[:]
 	}
 	return b.Get()[:]

@@ -52,6 +52,7 @@ type Conn struct {
 	holdsAck atomic.Bool
 	reader
 	writer
+	records
 }
 
 // Adopt gives the Conn a socket that a Listener accepted.
@@ -182,4 +183,5 @@ func (c *Conn) free() {
 	c.in = nil
 	c.Release()
 	c.releaseOutput()
+	c.releaseRecords()
 }

@@ -131,7 +131,7 @@ func TestStartOfARequestIsAcknowledgedBeforeAWait(t *testing.T) {
 }
 
 func TestBulkFromABackendIsReadWideWhileMemoryIsPlentiful(t *testing.T) {
-	for limit, widest := range map[int64]int{wideShare * wideSize: wideSize, wideShare*wideSize - 1: BufferSize} {
+	for limit, widest := range map[int64]int{plentyShare * wideSize: wideSize, plentyShare*wideSize - 1: BufferSize} {
 		c, peer := pair(t)
 		c.dialed, c.budget.Limit = true, limit
 		sent := make([]byte, 8<<20)

@@ -79,7 +79,7 @@ func (t *transport) Write(p []byte) (int, error) {
 	if t.recording {
 		t.recording, t.hello = false, nil
 	}
-	if err := t.c.transmit(p, nil); err != nil {
+	if err := t.c.sendRecord(p); err != nil {
 		return 0, err
 	}
 	return len(p), nil

@@ -37,18 +37,8 @@ func (c *Conn) Queue(p []byte) error {
 		c.out = append(c.Output(), p...)
 		return nil
 	}
-	if c.TLS == nil {
-		defer c.releaseOutput()
-		return c.transmit(c.out, p)
-	}
-	// Both go in the same packets.
-	corked := c.corked
-	c.corked = corked || len(p) > 0
-	err := c.Flush()
-	if c.corked = corked; err != nil {
-		return err
-	}
-	return c.Send(p)
+	defer c.releaseOutput()
+	return c.sendPieces(c.out, p)
 }
 
 // Flush sends the pending output.
@@ -69,15 +59,13 @@ func (c *Conn) releaseOutput() {
 }
 
 // Send writes p, ahead of any pending output.
-func (c *Conn) Send(p []byte) error {
-	switch {
-	case len(p) == 0:
-		return nil
-	case c.TLS != nil:
-		_, err := c.TLS.Write(p)
-		return err
+func (c *Conn) Send(p []byte) error { return c.sendPieces(p, nil) }
+
+func (c *Conn) sendPieces(first, second []byte) error {
+	if c.TLS != nil {
+		return c.encrypt(first, second)
 	}
-	return c.transmit(p, nil)
+	return c.transmit(first, second)
 }
 
 // transmit writes two pieces to the socket, of which either may be empty.
@@ -86,8 +74,8 @@ func (c *Conn) transmit(first, second []byte) error {
 	if c.corked {
 		flags |= unix.MSG_MORE
 	}
-	c.releaseAck()
 	for len(first)+len(second) > 0 {
+		c.releaseAck()
 		if c.signalled(interrupted) {
 			return ErrSignalled
 		}

@@ -1,0 +1,75 @@
+package sock
+
+import (
+	"bytes"
+	"crypto/tls"
+	"io"
+	"math/rand/v2"
+	"net/http"
+	"net/http/httptest"
+	"testing"
+	"time"
+)
+
+func securePair(t *testing.T, version uint16) (*Conn, *tls.Conn) {
+	t.Helper()
+	issuer := httptest.NewTLSServer(nil)
+	issuer.Close()
+	trusting := issuer.Client().Transport.(*http.Transport).TLSClientConfig
+	c, plain := pair(t)
+	peer := tls.Client(plain, &tls.Config{RootCAs: trusting.RootCAs, ServerName: "example.com", MaxVersion: version})
+	_ = peer.SetDeadline(time.Now().Add(20 * time.Second))
+	greeted := make(chan error)
+	go func() { greeted <- peer.Handshake() }()
+	err := c.SecureServer(NewTickets(), func(*tls.ClientHelloInfo) (*tls.Config, error) { return issuer.TLS, nil })
+	if peerErr := <-greeted; err != nil || peerErr != nil {
+		t.Fatal(err, peerErr)
+	}
+	return c, peer
+}
+
+// deliver writes a head and a body as an exchange does, and waits for the peer to have both.
+func deliver(t *testing.T, c *Conn, peer io.Reader, sent []byte, head int) {
+	t.Helper()
+	written := make(chan error)
+	go func() {
+		c.SetOutput(append(c.Output(), sent[:head]...))
+		err := c.Queue(sent[head:])
+		if err == nil {
+			err = c.Flush()
+		}
+		written <- err
+	}()
+	got := make([]byte, len(sent))
+	_, err := io.ReadFull(peer, got)
+	if failed := <-written; err != nil || failed != nil || !bytes.Equal(got, sent) || c.budget.Used() != 0 {
+		t.Fatalf("%d bytes with a head of %d: read: %v, write: %v, %d bytes still held", len(sent), head, err, failed, c.budget.Used())
+	}
+}
+
+func TestNoRecordIsHeldBack(t *testing.T) {
+	random := rand.NewChaCha8([32]byte{})
+	for _, version := range []uint16{tls.VersionTLS12, tls.VersionTLS13} {
+		for _, limit := range []int64{0, 1 << 20} {
+			c, peer := securePair(t, version)
+			c.budget.Limit = limit
+			for full := range 9 {
+				for _, more := range []int{1, 2, 21, 22, 23, 100, 1500, 16<<10 - 1, 16 << 10} {
+					sent := make([]byte, full<<14+more)
+					_, _ = random.Read(sent)
+					deliver(t, c, peer, sent, rand.New(random).IntN(min(len(sent), 300)))
+				}
+			}
+		}
+	}
+}
+
+func TestRecordsSharePackets(t *testing.T) {
+	c, peer := securePair(t, tls.VersionTLS13)
+	before := segmentsIn(t, peer.NetConn())
+	// A new connection's records are small, and these bytes make four.
+	deliver(t, c, peer, make([]byte, 10_000), 100)
+	if n := segmentsIn(t, peer.NetConn()) - before; n > 2 {
+		t.Errorf("%d segments came, where one and an ACK would do", n)
+	}
+}
