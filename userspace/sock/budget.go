@@ -8,9 +8,12 @@ import (
 // BufferSize is the most that an ordinary read returns.
 const BufferSize = 32 << 10
 
-// wideSize is how much is read at a time from a backend that keeps filling the buffer. That spares window
+// A peer that fills the buffer wideAfter times in a row is then read wideSize at a time. That spares window
 // updates as well as calls.
-const wideSize = 256 << 10
+const (
+	wideAfter = 3
+	wideSize  = 256 << 10
+)
 
 // Memory is plentiful while less than one part in plentyShare is used.
 const plentyShare = 8

@@ -80,7 +80,7 @@ func (c *Conn) Dial(ctx context.Context, address netip.AddrPort, timeout time.Du
 	if err != nil {
 		return err
 	}
-	c.fd, c.remote, c.budget, c.dialed = uintptr(fd), address, budget, true
+	c.fd, c.remote, c.budget = uintptr(fd), address, budget
 	// Quiet relies on the poller.
 	if err = c.poll(&c.input, inputEvents); err != nil {
 		c.close()

@@ -130,10 +130,10 @@ func TestStartOfARequestIsAcknowledgedBeforeAWait(t *testing.T) {
 	})
 }
 
-func TestBulkFromABackendIsReadWideWhileMemoryIsPlentiful(t *testing.T) {
+func TestBulkIsReadWideWhileMemoryIsPlentiful(t *testing.T) {
 	for limit, widest := range map[int64]int{plentyShare * wideSize: wideSize, plentyShare*wideSize - 1: BufferSize} {
 		c, peer := pair(t)
-		c.dialed, c.budget.Limit = true, limit
+		c.budget.Limit = limit
 		sent := make([]byte, 8<<20)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(sent)
 		go func() { _, _ = peer.Write(sent) }()

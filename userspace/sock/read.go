@@ -24,8 +24,8 @@ var errRetry = errors.New("try again")
 type reader struct {
 	in, inBuffer []byte
 	read         uint64
-	// dialed marks a connection to a backend, and bulk one whose last read took a whole buffer.
-	dialed, bulk bool
+	// filled counts the latest reads, up to wideAfter, that took a whole buffer.
+	filled int
 
 	// until is the deadline that the reader wants, and armed the one that the timer has. It is
 	// moved only to make it earlier, or when it fires too soon.
@@ -182,20 +182,23 @@ func (c *Conn) fill() (err error) {
 		c.Release()
 		return syscall.EAGAIN
 	}
-	if c.bulk {
+	wide := c.filled == wideAfter
+	if wide {
 		c.Release()
 	}
 	if c.inBuffer == nil {
-		c.inBuffer = c.budget.getForRead(c.bulk)
+		c.inBuffer = c.budget.getForRead(wide)
 	}
 	var n int
 	if c.TLS != nil {
-		n, err = c.TLS.Read(c.inBuffer)
+		n, err = c.decrypt(c.inBuffer)
 	} else {
 		n, err = c.receive(c.inBuffer)
 	}
 	if c.in = c.inBuffer[:n]; n > 0 {
-		c.bulk = c.dialed && n >= BufferSize
+		if c.filled = min(c.filled+1, wideAfter); n < BufferSize {
+			c.filled = 0
+		}
 		return nil // TLS repeats an error that came with data.
 	}
 	c.Release()

@@ -52,3 +52,12 @@ func (c *Conn) releaseRecords() {
 		c.held = nil
 	}
 }
+
+// decrypt reads without waiting. crypto/tls returns one record at a time, and a large one is seldom the last.
+func (c *Conn) decrypt(p []byte) (n int, err error) {
+	const large = 4 << 10
+	for got := large; got >= large && err == nil && n < len(p); n += got {
+		got, err = c.TLS.Read(p[n:])
+	}
+	return n, err
+}

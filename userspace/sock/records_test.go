@@ -73,3 +73,25 @@ func TestRecordsSharePackets(t *testing.T) {
 		t.Errorf("%d segments came, where one and an ACK would do", n)
 	}
 }
+
+func TestLargeRecordsAreReadTogetherAndTheEndFollowsThem(t *testing.T) {
+	c, peer := securePair(t, tls.VersionTLS13)
+	// The peer's records grow to their full size within the first 128 KiB.
+	go func() { _, _ = peer.Write(make([]byte, 256<<10)) }()
+	if _, err := io.ReadFull(c, make([]byte, 256<<10)); err != nil {
+		t.Fatal(err)
+	}
+	sent := bytes.Repeat([]byte("record"), 5000)
+	_, _ = peer.Write(sent)
+	for _ = peer.CloseWrite(); c.Pending() < len(sent) || c.drained.Load(); {
+		time.Sleep(time.Millisecond)
+	}
+	in, err := c.Peek()
+	if !bytes.Equal(in, sent) {
+		t.Errorf("read %d of %d bytes: %v", len(in), len(sent), err)
+	}
+	c.Discard(len(in))
+	if _, err := c.Peek(); err != io.EOF {
+		t.Errorf("then came %v", err)
+	}
+}

@@ -97,7 +97,7 @@ func (c *Conn) copyOnce(from *Conn, limit int64) (int, error) {
 
 func (c *Conn) spliceOnce(from *Conn, limit int64, p *pipe) (int, error) {
 	from.Release()
-	from.bulk = false
+	from.filled = 0
 	err := from.mayBegin()
 	for ; err == errRetry; err = from.awaitInput(err) {
 		err = from.fillPipe(p, limit)
