@@ -93,6 +93,7 @@ func (e *endpoint) dialWith(ctx context.Context, secure *tls.Config, mss int, ot
 		timeout = min(timeout, quickConnect)
 	}
 	l := &leg{endpoint: e, mss: mss}
+	l.ReadWide(true)
 	err := l.Dial(ctx, e.address, timeout, mss, &e.proxy.budget)
 	if outOfDescriptors(err) {
 		e.proxy.freeDescriptors()

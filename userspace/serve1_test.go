@@ -253,9 +253,10 @@ func TestEarlyResponseDuringUpload(t *testing.T) {
 	})
 }
 
-func TestSlowReaderHoldsBackTheBackend(t *testing.T) {
-	blocked := make(chan bool, 1)
-	g := serve(t, to("/", scripted(t, func(p *peer) {
+func TestSlowReadersHoldBackTheBackend(t *testing.T) {
+	const readers, memory = 12, 8 << 20
+	blocked := make(chan bool, readers)
+	g := newGateway(t, Options{Limits: Limits{Memory: memory}}).route(to("/", scripted(t, func(p *peer) {
 		p.head()
 		p.send("HTTP/1.1 200 OK\r\n\r\n")
 		piece := noise(1 << 20)
@@ -266,9 +267,14 @@ func TestSlowReaderHoldsBackTheBackend(t *testing.T) {
 		}
 		blocked <- err != nil
 	})))
-	g.dial().send(request("GET", "/"))
-	equal(t, "the backend's writes blocked", receive(t, blocked), true)
-	equal(t, "memory stays small", g.budget.Used() < 256<<10, true)
+	for range readers {
+		g.dial().send(request("GET", "/"))
+	}
+	for range readers {
+		equal(t, "the backend's writes blocked", receive(t, blocked), true)
+	}
+	// Together they may take an eighth of the cap for wide reads.
+	equal(t, "memory stays small", g.budget.Used() < memory/8+readers*80<<10, true)
 }
 
 func TestClientsShareOneBackendConnection(t *testing.T) {

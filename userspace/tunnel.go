@@ -132,6 +132,7 @@ func (t *tunnel) quiet() time.Duration {
 }
 
 func (t *tunnel) copy(to, from *sock.Conn) error {
+	from.ReadWide(!to.CanSplice(from))
 	for {
 		in, err := from.Peek()
 		if err == io.EOF {

@@ -10,12 +10,8 @@ import (
 	"github.com/shunt-gateway/shunt/userspace/sock"
 )
 
-const (
-	// OrdinaryHead is the size up to which a head needs no room in the budget beyond its request's.
-	OrdinaryHead = 8 << 10
-	// spliceFrom is the size from which moving a body through a pipe is cheaper than copying it.
-	spliceFrom = 64 << 10
-)
+// OrdinaryHead is the size up to which a head needs no room in the budget beyond its request's.
+const OrdinaryHead = 8 << 10
 
 // ErrOverloaded refuses a message for which there is no memory.
 var ErrOverloaded = &Error{http.StatusServiceUnavailable, "the gateway is overloaded"}
@@ -268,7 +264,7 @@ func (s *Stream) Put(data []byte, end bool, trailers []route.Field) error {
 
 // CanSpliceBody reports whether SpliceBody is possible now, and worth it.
 func (s *Stream) CanSpliceBody(from *Stream) bool {
-	return from.remaining >= spliceFrom && !s.encode && s.CanSplice(&from.Conn)
+	return from.remaining >= from.SpliceFrom() && !s.encode && s.CanSplice(&from.Conn)
 }
 
 // SpliceBody moves the rest of another stream's incoming body to this one, which must have been flushed.

@@ -5,14 +5,10 @@ import (
 	"sync/atomic"
 )
 
-// BufferSize is the most that an ordinary read returns.
-const BufferSize = 32 << 10
-
-// A peer that fills the buffer wideAfter times in a row is then read wideSize at a time. That spares window
-// updates as well as calls.
+// BufferSize is the most that one read returns, and wideSize the same after ReadWide.
 const (
-	wideAfter = 3
-	wideSize  = 256 << 10
+	BufferSize = 32 << 10
+	wideSize   = 256 << 10
 )
 
 // Memory is plentiful while less than one part in plentyShare is used.

@@ -133,6 +133,7 @@ func TestStartOfARequestIsAcknowledgedBeforeAWait(t *testing.T) {
 func TestBulkIsReadWideWhileMemoryIsPlentiful(t *testing.T) {
 	for limit, widest := range map[int64]int{plentyShare * wideSize: wideSize, plentyShare*wideSize - 1: BufferSize} {
 		c, peer := pair(t)
+		c.ReadWide(true)
 		c.budget.Limit = limit
 		sent := make([]byte, 8<<20)
 		_, _ = rand.NewChaCha8([32]byte{}).Read(sent)

@@ -48,7 +48,7 @@ func Listen(ctx context.Context, address string) (*Listener, error) {
 	if l.file, err = socket.(*net.TCPListener).File(); err != nil {
 		return nil, err
 	}
-	l.raw, _ = l.file.SyscallConn() // It fails only for a nil file.
+	l.raw, _ = l.file.SyscallConn()                                 // It fails only for a nil file.
 	_ = l.raw.Control(func(fd uintptr) { setQuickAcks(fd, false) }) // It has only just been opened.
 	l.onReady = func(fd uintptr) bool {
 		l.accepted, l.err = accept(fd)

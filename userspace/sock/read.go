@@ -24,8 +24,7 @@ var errRetry = errors.New("try again")
 type reader struct {
 	in, inBuffer []byte
 	read         uint64
-	// filled counts the latest reads, up to wideAfter, that took a whole buffer.
-	filled int
+	wide         bool
 
 	// until is the deadline that the reader wants, and armed the one that the timer has. It is
 	// moved only to make it earlier, or when it fires too soon.
@@ -36,6 +35,10 @@ type reader struct {
 
 // Until sets the deadline of later reads, and the signals besides Stop that end them.
 func (c *Conn) Until(deadline Instant, heed Signal) { c.until, c.heed = deadline, heed }
+
+// ReadWide says whether to take much more than BufferSize at a time, while memory is plentiful. Most bodies
+// then need one read and one write, and large ones fewer window updates.
+func (c *Conn) ReadWide(wide bool) { c.wide = wide }
 
 // Buffered is the number of bytes that Peek returns without waiting.
 func (c *Conn) Buffered() int { return len(c.in) }
@@ -182,12 +185,8 @@ func (c *Conn) fill() (err error) {
 		c.Release()
 		return syscall.EAGAIN
 	}
-	wide := c.filled == wideAfter
-	if wide {
-		c.Release()
-	}
 	if c.inBuffer == nil {
-		c.inBuffer = c.budget.getForRead(wide)
+		c.inBuffer = c.budget.getForRead(c.wide)
 	}
 	var n int
 	if c.TLS != nil {
@@ -196,9 +195,6 @@ func (c *Conn) fill() (err error) {
 		n, err = c.receive(c.inBuffer)
 	}
 	if c.in = c.inBuffer[:n]; n > 0 {
-		if c.filled = min(c.filled+1, wideAfter); n < BufferSize {
-			c.filled = 0
-		}
 		return nil // TLS repeats an error that came with data.
 	}
 	c.Release()

@@ -66,6 +66,14 @@ func splice(to, from int, limit int64) (int, error) {
 // CanSplice reports whether Splice may be used.
 func (c *Conn) CanSplice(from *Conn) bool { return c.TLS == nil && from.TLS == nil }
 
+// SpliceFrom is the size from which moving input through a pipe is cheaper than copying it.
+func (c *Conn) SpliceFrom() int64 {
+	if c.wide {
+		return wideSize
+	}
+	return 2 * BufferSize
+}
+
 // Splice moves limit bytes from another socket without copying them, and returns io.EOF if that ends
 // first. There must be no pending output.
 func (c *Conn) Splice(from *Conn, limit int64) (moved int64, err error) {
@@ -97,7 +105,6 @@ func (c *Conn) copyOnce(from *Conn, limit int64) (int, error) {
 
 func (c *Conn) spliceOnce(from *Conn, limit int64, p *pipe) (int, error) {
 	from.Release()
-	from.filled = 0
 	err := from.mayBegin()
 	for ; err == errRetry; err = from.awaitInput(err) {
 		err = from.fillPipe(p, limit)
