@@ -91,18 +91,17 @@ func (x *exchange) send() error {
 	u, l := &x.upload, x.leg
 	if l == nil {
 		x.request.Upgrade = ""
+	} else if l.reused && !l.Quiet() {
+		return errStale
 	}
+	// Quiet may let many exchanges run, so the head takes its buffer only now, and finds one in the cache.
 	if err := x.up.WriteHead(&x.request); err != nil {
 		return err
 	}
 	if u.verbatim {
 		l.TrustChunks()
 	}
-	whole := u.complete.Load() && len(u.held) <= smallBody
-	if l != nil && l.reused && !l.Quiet() {
-		return errStale
-	}
-	if !whole {
+	if !u.complete.Load() || len(u.held) > smallBody {
 		x.startPump()
 		return nil
 	}
