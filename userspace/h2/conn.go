@@ -18,7 +18,6 @@ import (
 	"time"
 
 	"golang.org/x/net/http2"
-	"golang.org/x/net/http2/hpack"
 
 	"github.com/shunt-gateway/shunt/userspace/http1"
 	"github.com/shunt-gateway/shunt/userspace/sock"
@@ -110,14 +109,12 @@ func newConn(s *sock.Conn, timeouts Timeouts, window int) *Conn {
 		idleSince: sock.Now(), written: make(chan struct{}),
 	}
 	c.newFramer()
-	c.framer.ReadMetaHeaders = hpack.NewDecoder(tableSize, nil)
+	c.blocks.reset()
 	return c
 }
 
 func (c *Conn) newFramer() {
 	c.framer = http2.NewFramer(queue{c}, frameSource{c})
-	// Twice the limit, so that a head somewhat over it gets 431 and does not end the connection.
-	c.framer.MaxHeaderListSize = 2 * http1.MaxHead
 	c.framer.SetMaxReadFrameSize(frameSize)
 	c.framer.SetReuseFrames()
 }

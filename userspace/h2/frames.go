@@ -29,6 +29,7 @@ const (
 
 // input belongs to the reading goroutine, but for waste, which the mutex guards.
 type input struct {
+	blocks blockReader
 	// opened waits for the rest of the buffer to be read, so that a small request starts with its body.
 	opened []*Stream
 	// abandoned waits for the mutex to be free, since their owners' callbacks take other locks.
@@ -85,7 +86,7 @@ func (c *Conn) readFrames() error {
 		}
 		now := sock.Now()
 		c.sock.Until(now.Add(c.timeouts.Stall), 0)
-		frame, err := c.framer.ReadFrame()
+		frame, err := c.blocks.readFrame(c.framer)
 		if c.frameHeld > 0 {
 			c.sock.Budget().Add(-c.frameHeld)
 		}
@@ -113,7 +114,7 @@ func (c *Conn) readPreface() error {
 
 // readSettings reads the frame that each peer must begin with.
 func (c *Conn) readSettings() error {
-	frame, err := c.framer.ReadFrame()
+	frame, err := c.blocks.readFrame(c.framer)
 	if _, ok := frame.(*http2.SettingsFrame); err == nil && !ok {
 		return errProtocol
 	}
@@ -157,7 +158,7 @@ func (c *Conn) refuse(broken http2.StreamError) {
 
 func (c *Conn) handle(frame http2.Frame) error {
 	switch f := frame.(type) {
-	case *http2.MetaHeadersFrame:
+	case *headerBlock:
 		return c.onHeaders(f)
 	case *http2.DataFrame:
 		return c.onData(f)
@@ -188,15 +189,15 @@ func (c *Conn) ignore(id uint32) error {
 	return nil
 }
 
-func (c *Conn) onHeaders(f *http2.MetaHeadersFrame) error {
+func (c *Conn) onHeaders(f *headerBlock) error {
 	id := f.StreamID
 	s := c.streams[id]
 	switch {
-	case f.HasPriority() && f.Priority.StreamDep == id:
+	case f.dependsOn == id:
 		return http2.StreamError{StreamID: id, Code: http2.ErrCodeProtocol}
 	case s != nil:
 		return s.onHeaders(f)
-	case c.accept != nil && id <= c.lastID && len(f.PseudoFields()) > 0:
+	case c.accept != nil && id <= c.lastID && f.pseudos != 0:
 		return errProtocol // Only trailers can have crossed a stream's end.
 	case c.accept == nil || id <= c.lastID || id%2 == 0 || c.goingAway:
 		c.waste++

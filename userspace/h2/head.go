@@ -19,7 +19,7 @@ var (
 )
 
 // nextHead waits for a head, and reports whether the stream ends with it.
-func (s *Stream) nextHead() (f *http2.MetaHeadersFrame, bare bool, err error) {
+func (s *Stream) nextHead() (f *headerBlock, bare bool, err error) {
 	defer s.lock().Unlock()
 	for len(s.heads) == 0 && s.err == nil && !s.ended {
 		s.changed.Wait()
@@ -40,8 +40,9 @@ func (s *Stream) ReadRequest(h *http1.Head) error {
 	if err != nil {
 		return err
 	}
-	h.Method, h.Target = f.PseudoValue("method"), f.PseudoValue("path")
-	authority := f.PseudoValue("authority")
+	defer f.recycle()
+	h.Method, h.Target = f.pseudo[pseudoMethod], f.pseudo[pseudoPath]
+	authority := f.pseudo[pseudoAuthority]
 	if authority != "" {
 		h.Add("host", authority)
 	}
@@ -52,7 +53,7 @@ func (s *Stream) ReadRequest(h *http1.Head) error {
 	case len(h.Target) > http1.MaxLine:
 		return http1.ErrLineTooLong
 	case h.Method == http.MethodConnect:
-	case f.PseudoValue("scheme") == "" || f.PseudoValue("protocol") != "" || f.PseudoValue("status") != "":
+	case f.pseudo[pseudoScheme] == "" || f.pseudo[pseudoProtocol] != "" || f.pseudo[pseudoStatus] != "":
 		return errPseudo
 	case !strings.HasPrefix(h.Target, "/") && h.Target != "*":
 		return errPseudo
@@ -69,10 +70,11 @@ func (s *Stream) ReadResponse(h *http1.Head, method string) error {
 	if err != nil {
 		return err
 	}
+	defer f.recycle()
 	if err := copyFields(h, f, ""); err != nil {
 		return err
 	}
-	err = h.CheckResponse(f.PseudoValue("status"), method, http1.Chunked)
+	err = h.CheckResponse(f.pseudo[pseudoStatus], method, http1.Chunked)
 	if err != nil || http1.Bodiless(method, h.Status) {
 		return err
 	}
@@ -96,10 +98,10 @@ func (s *Stream) expect(h *http1.Head, bare bool) error {
 	return nil
 }
 
-func copyFields(h *http1.Head, f *http2.MetaHeadersFrame, authority string) error {
+func copyFields(h *http1.Head, f *headerBlock, authority string) error {
 	var cookies []string
 	size := len(h.Target)
-	for _, field := range f.RegularFields() {
+	for _, field := range f.fields {
 		size += len(field.Name) + len(field.Value)
 		switch value := strings.Trim(field.Value, " \t"); field.Name {
 		case "connection", "keep-alive", "proxy-connection", "transfer-encoding", "upgrade":
@@ -120,18 +122,10 @@ func copyFields(h *http1.Head, f *http2.MetaHeadersFrame, authority string) erro
 	if cookies != nil {
 		h.Add("cookie", strings.Join(cookies, "; "))
 	}
-	if f.Truncated || size > http1.MaxHead || len(h.Fields) > http1.MaxFields {
+	if f.truncated || size > http1.MaxHead || len(h.Fields) > http1.MaxFields {
 		return http1.ErrHeadTooLarge
 	}
 	return nil
-}
-
-func trailersOf(f *http2.MetaHeadersFrame) []route.Field {
-	fields := make([]route.Field, len(f.Fields))
-	for i, field := range f.Fields {
-		fields[i] = route.Field{Name: field.Name, Value: field.Value}
-	}
-	return http1.CleanTrailers(fields)
 }
 
 // WriteHead queues the head of a response to a client, or of a request to a backend.

@@ -69,7 +69,7 @@ func (c *Conn) stuck(now sock.Instant) bool {
 
 // park frees whatever traffic has grown, and the writing goroutine. Frames can still be sent.
 func (c *Conn) park() {
-	c.parked, c.packedTable = true, packTable(c.framer.ReadMetaHeaders)
+	c.parked, c.packedTable, c.blocks.decoder = true, packTable(c.blocks.decoder), nil
 	c.newFramer()
 	c.streams, c.opened, c.block = map[uint32]*Stream{}, nil, nil
 	c.dismissed = true
@@ -77,9 +77,9 @@ func (c *Conn) park() {
 }
 
 func (c *Conn) unpark() error {
-	decoder := hpack.NewDecoder(tableSize, nil)
-	_, err := decoder.DecodeFull(c.packedTable)
-	c.framer.ReadMetaHeaders, c.parked, c.packedTable = decoder, false, nil
+	c.blocks.reset()
+	_, err := c.blocks.decoder.DecodeFull(c.packedTable)
+	c.parked, c.packedTable = false, nil
 	return err
 }
 

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/net/http2"
 
 	"github.com/shunt-gateway/shunt/route"
+	"github.com/shunt-gateway/shunt/userspace/http1"
 	"github.com/shunt-gateway/shunt/userspace/sock"
 )
 
@@ -29,8 +30,8 @@ type Stream struct {
 	onAbandon func()
 
 	// heads wait to be read: a request's, or a response's after its interim ones.
-	heads   []*http2.MetaHeadersFrame
-	oneHead [1]*http2.MetaHeadersFrame
+	heads   []*headerBlock
+	oneHead [1]*headerBlock
 	// pieces hold the unread data, and lent is the buffer that Next returned last.
 	pieces   [][]byte
 	onePiece [1][]byte
@@ -65,20 +66,20 @@ func (s *Stream) fault(code http2.ErrCode) error {
 	return http2.StreamError{StreamID: s.id, Code: code}
 }
 
-func (s *Stream) onHeaders(f *http2.MetaHeadersFrame) error {
+func (s *Stream) onHeaders(f *headerBlock) error {
 	s.received += uint64(f.Length) + frameHeader
 	switch {
 	case s.ended:
 		return s.fault(http2.ErrCodeStreamClosed)
 	case !s.headed && len(s.heads) < maxHeads:
-		status := f.PseudoValue("status")
+		status := f.pseudo[pseudoStatus]
 		s.heads, s.headed = append(s.heads, f), s.conn.accept != nil || status == "" || status[0] != '1'
-	case !s.headed || !f.StreamEnded() || f.Truncated || len(f.PseudoFields()) > 0:
+	case !s.headed || !f.endsStream() || f.truncated || f.pseudos != 0:
 		return s.fault(http2.ErrCodeProtocol)
 	default:
-		s.trailers = trailersOf(f)
+		s.trailers = http1.CleanTrailers(f.fields)
 	}
-	s.arrived(f.StreamEnded())
+	s.arrived(f.endsStream())
 	return nil
 }
 
