@@ -26,8 +26,25 @@ func IsForwarding(name string) bool {
 	if len(name) < len("x-real-ip") || name[1] != '-' && name[1] != '_' {
 		return EqualFold(name, "forwarded")
 	}
+	if initial := name[2] | 0x20; initial != 'f' && initial != 'r' {
+		return false
+	}
 	name = strings.ReplaceAll(name, "_", "-")
 	return oneOf(name, "x-real-ip") || oneOf(name[:min(len(name), len(family))], family)
+}
+
+// DropFields removes fields by name, in place. slices.DeleteFunc would copy each one to test it.
+func DropFields(fields []Field, drops func(name string) bool) []Field {
+	kept := 0
+	for i := range fields {
+		if !drops(fields[i].Name) {
+			if kept != i {
+				fields[kept] = fields[i]
+			}
+			kept++
+		}
+	}
+	return fields[:kept]
 }
 
 func oneOf(name string, names ...string) bool {

@@ -20,13 +20,7 @@ type HeaderEdit struct {
 
 // Apply edits fields in place.
 func (e *HeaderEdit) Apply(fields []Field) []Field {
-	kept := fields[:0]
-	for i := range fields {
-		if !e.drops(fields[i].Name) {
-			kept = append(kept, fields[i])
-		}
-	}
-	return append(append(kept, e.Set...), e.Add...)
+	return append(append(DropFields(fields, e.drops), e.Set...), e.Add...)
 }
 
 func (e *HeaderEdit) drops(name string) bool {

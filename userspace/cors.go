@@ -28,8 +28,8 @@ func (x *exchange) preflight(cors *route.CORS, method string) error {
 // markCORS replaces the backend's CORS fields with the filter's, and reports whether the origin is allowed.
 func (x *exchange) markCORS(cors *route.CORS) bool {
 	r := &x.response
-	r.Fields = slices.DeleteFunc(r.Fields, func(f route.Field) bool {
-		return len(f.Name) > len(corsPrefix) && strings.EqualFold(f.Name[:len(corsPrefix)], corsPrefix)
+	r.Fields = route.DropFields(r.Fields, func(name string) bool {
+		return len(name) > len(corsPrefix) && strings.EqualFold(name[:len(corsPrefix)], corsPrefix)
 	})
 	allowed := x.origin != "" && slices.ContainsFunc(cors.Origins, func(o string) bool { return originMatches(o, x.origin) })
 	if allowed {

@@ -24,7 +24,7 @@ func (x *exchange) match() error {
 	}
 	x.sentAs.host, x.sentAs.target = r.Host, r.Target
 	if !c.trusted {
-		r.Fields = slices.DeleteFunc(r.Fields, func(f route.Field) bool { return route.IsForwarding(f.Name) })
+		r.Fields = route.DropFields(r.Fields, route.IsForwarding)
 	}
 	x.asked = route.Request{Method: r.Method, Host: route.Hostname(r.Host), Path: path, Query: query, Fields: r.Fields}
 	l, err := x.listener()

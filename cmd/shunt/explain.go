@@ -68,7 +68,7 @@ func (f *explainFlags) explain(ctx context.Context, paths []string, url string) 
 		return nil, err
 	}
 	if !f.trusted {
-		q.routed.Fields = slices.DeleteFunc(q.routed.Fields, func(f route.Field) bool { return route.IsForwarding(f.Name) })
+		q.routed.Fields = route.DropFields(q.routed.Fields, route.IsForwarding)
 	}
 	source, err := f.files.source(paths)
 	if err != nil {

@@ -13,7 +13,6 @@ package http1
 import (
 	"bytes"
 	"net/http"
-	"slices"
 	"strconv"
 	"unsafe"
 
@@ -160,7 +159,7 @@ func (h *Head) Add(name, value string) {
 
 // Remove drops every field with this name.
 func (h *Head) Remove(name string) {
-	h.Fields = slices.DeleteFunc(h.Fields, func(f route.Field) bool { return f.Is(name) })
+	h.Fields = route.DropFields(h.Fields, func(other string) bool { return route.EqualFold(other, name) })
 }
 
 // SetHost changes a request's Host field where it stands, or adds one.

@@ -2,7 +2,6 @@ package http1
 
 import (
 	"net/http"
-	"slices"
 	"strings"
 
 	"github.com/shunt-gateway/shunt/route"
@@ -267,8 +266,8 @@ func frames(name string) bool {
 
 // CleanTrailers drops the fields that only a head may hold, since some servers merge the two.
 func CleanTrailers(fields []route.Field) []route.Field {
-	return slices.DeleteFunc(fields, func(f route.Field) bool {
-		return frames(f.Name) || route.IsHopByHop(f.Name) || route.IsForwarding(f.Name)
+	return route.DropFields(fields, func(name string) bool {
+		return frames(name) || route.IsHopByHop(name) || route.IsForwarding(name)
 	})
 }
 
