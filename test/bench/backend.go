@@ -42,7 +42,7 @@ func (s *stand) startBackend(ctx context.Context) error {
 }
 
 func (s *stand) startNginxBackend(ctx context.Context) error {
-	if err := errors.Join(os.Mkdir(s.path("api"), 0o700), s.write("api/large", string(make([]byte, largeSize))), s.write("api/upload", "")); err != nil {
+	if err := errors.Join(os.Mkdir(s.path("api"), 0o700), s.write("api/download", string(make([]byte, s.row.download))), s.write("api/upload", "")); err != nil {
 		return err
 	}
 	server := func(version int, listen string) string {
@@ -51,7 +51,7 @@ func (s *stand) startNginxBackend(ctx context.Context) error {
     %s
     add_header X-Version %d;
     location / { return 200 'ok\n'; }
-    location = /api/large { }
+    location = /api/download { }
     # "return" answers at once; a mirror makes nginx read the whole body first.
     location = /api/upload { mirror /mirror; error_page 405 = @stored; }
     location @stored { return 200 'ok\n'; }

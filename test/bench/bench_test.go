@@ -24,6 +24,7 @@ func TestVerdicts(t *testing.T) {
 		"a fifth":          {costs(14, 24, 34), aimMet},
 		"under a third":    {costs(16, 26, 36), met},
 		"a half":           {costs(20, 30, 40), missed},
+		"below direct":     {costs(1, 11, 21), aimMet},
 		"lost in noise":    {costs(-10, 20.1, 50), missed},
 		"a failed request": {&series{samples: costs(11, 21, 31).samples, fault: errors.New("reset")}, unmeasured},
 	} {

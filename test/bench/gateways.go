@@ -38,7 +38,9 @@ func (g gateway) title() string {
 // entrant is a gateway that is running.
 type entrant struct {
 	gateway
-	host *rig.Host
+	stand  *stand
+	series *series
+	host   *rig.Host
 	// agent is nil unless the gateway is Shunt.
 	agent *rig.Agent
 	ready time.Duration

@@ -56,6 +56,7 @@ func (s *stand) setUp(ctx context.Context) (err error) {
 		s.write("pair.pem", string(s.certificate.CertPEM)+string(s.certificate.KeyPEM)),
 		s.write("hostnames", strings.Join(s.row.hostnames(), "\n")+"\n"),
 		s.write("empty.grpc", "\x00\x00\x00\x00\x00"),
+		s.write("upload", string(make([]byte, s.row.upload))),
 		s.Client.Sysctl("net.ipv4.ip_local_port_range", "1024 65535"),
 		spareTimeWait(s.Client),
 		s.setCongestionControl(s.Client),
@@ -66,26 +67,47 @@ func (s *stand) setUp(ctx context.Context) (err error) {
 	return s.startBackend(ctx)
 }
 
-func measureRow(ctx context.Context, o *options, r row) (*result, error) {
-	s := &stand{options: o, row: &r}
-	defer func() {
-		for _, undo := range slices.Backward(s.undo) {
-			undo()
-		}
-	}()
-	if err := s.setUp(ctx); err != nil {
-		return nil, err
+func (s *stand) close() {
+	for _, undo := range slices.Backward(s.undo) {
+		undo()
 	}
-	res := &result{row: r, series: map[gateway]*series{}}
+}
+
+// open starts the row's gateways, and returns what will hold their figures.
+func (s *stand) open(ctx context.Context) (*result, []*entrant, error) {
+	if err := s.setUp(ctx); err != nil {
+		return nil, nil, err
+	}
+	res := &result{row: *s.row, series: map[gateway]*series{}}
 	var entrants []*entrant
-	for _, g := range r.gateways {
-		if !slices.Contains(o.gateways, g) {
+	for _, g := range s.row.gateways {
+		if !slices.Contains(s.gateways, g) {
 			continue
 		}
 		e, err := s.start(ctx, g)
 		if res.series[g] = (&series{fault: err}); err == nil {
-			entrants, res.series[g].ready = append(entrants, e), e.ready
+			e.stand, e.series, res.series[g].ready = s, res.series[g], e.ready
+			entrants = append(entrants, e)
 		}
+	}
+	return res, entrants, nil
+}
+
+func measureRow(ctx context.Context, o *options, r row) (*result, error) {
+	s := &stand{options: o, row: &r}
+	defer s.close()
+	res, entrants, err := s.open(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if r.base != nil {
+		beside := &stand{options: o, row: r.base}
+		defer beside.close()
+		var more []*entrant
+		if res.ofBase, more, err = beside.open(ctx); err != nil {
+			return nil, err
+		}
+		entrants = append(entrants, more...)
 	}
 
 	rounds, length := o.rounds*r.cuts, o.duration/time.Duration(r.cuts)
@@ -95,28 +117,28 @@ func measureRow(ctx context.Context, o *options, r row) (*result, error) {
 	for round := 0; round < rounds && ctx.Err() == nil; round++ {
 		// The order is shuffled, so that no gateway always follows the same other.
 		for _, i := range rand.Perm(len(entrants)) {
-			e := entrants[i]
-			if into := res.series[e.gateway]; into.fault == nil {
-				into.fault = s.measureRound(ctx, e, length, into)
+			if e := entrants[i]; e.series.fault == nil {
+				e.series.fault = e.stand.measureRound(ctx, e, length)
 			}
 		}
 	}
-	if at := slices.IndexFunc(entrants, func(e *entrant) bool { return e.gateway == shunt }); at >= 0 {
-		into := res.series[shunt]
-		into.fault = cmp.Or(into.fault, s.checkKernelShare(ctx, entrants[at], into))
+	for _, e := range entrants {
+		if e.gateway == shunt {
+			e.series.fault = cmp.Or(e.series.fault, e.stand.checkKernelShare(ctx, e))
+		}
 	}
 	return res, nil
 }
 
-func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Duration, into *series) error {
+func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Duration) error {
 	if s.row.secure() || s.row.protocol == plainGRPC {
-		if len(into.samples) == 0 {
+		if len(e.series.samples) == 0 {
 			if _, err := s.h2load(ctx, e, 300*time.Millisecond); err != nil {
 				return fmt.Errorf("warm up: %w", err)
 			}
 		}
 		// h2load's start and its handshakes are inside the measurement, so its rounds are longer.
-		return s.observe(ctx, e, into, func() (tally, error) { return s.h2load(ctx, e, 2*length) })
+		return s.observe(e, func() (tally, error) { return s.h2load(ctx, e, 2*length) })
 	}
 	return s.Client.Do(func() error {
 		if s.row.ownCores {
@@ -132,7 +154,7 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 		if _, err := g.run(s.duration/10, min(40*s.row.connections, 2560+4*s.row.connections), 0); err != nil {
 			return fmt.Errorf("warm up: %w", err)
 		}
-		return s.observe(ctx, e, into, func() (tally, error) {
+		return s.observe(e, func() (tally, error) {
 			seen, err := g.run(length, 0, s.row.rate)
 			if err != nil || e.gateway == direct || e.gateway == floor {
 				return seen, err
@@ -147,13 +169,13 @@ func (s *stand) measureRound(ctx context.Context, e *entrant, length time.Durati
 }
 
 // observe runs a load, and adds what it cost to the series.
-func (s *stand) observe(ctx context.Context, e *entrant, into *series, load func() (tally, error)) error {
-	if e.agent != nil && len(into.samples) == 0 {
+func (s *stand) observe(e *entrant, load func() (tally, error)) error {
+	if e.agent != nil && len(e.series.samples) == 0 {
 		usage, err := fixture.UsageOf(e.agent.PID())
 		if err != nil {
 			return err
 		}
-		into.memory = usage.Resident + usage.Maps
+		e.series.memory = usage.Resident + usage.Maps
 	}
 	runtime.GC()
 	settle()
@@ -175,7 +197,7 @@ func (s *stand) observe(ctx context.Context, e *entrant, into *series, load func
 	if n := len(seen.latencies); n > 0 {
 		got.median, got.tail = micros(seen.latencies[n/2]), micros(seen.latencies[n*99/100])
 	}
-	into.samples = append(into.samples, got)
+	e.series.samples = append(e.series.samples, got)
 	return nil
 }
 
@@ -184,17 +206,17 @@ func micros(d time.Duration) float64 { return float64(d.Nanoseconds()) / 1000 }
 // checkKernelShare comes after the last round, since the agent's work on a scrape and its garbage would count
 // against whichever gateway ran next. So the share includes the warm-ups, less the requests that opened
 // their connections.
-func (s *stand) checkKernelShare(ctx context.Context, e *entrant, into *series) error {
+func (s *stand) checkKernelShare(ctx context.Context, e *entrant) error {
 	metrics, err := e.agent.Metrics(ctx)
 	name := cmp.Or(map[protocol]string{plainTCP: "shunt_streams_total", webSocket: "shunt_stream_sent_bytes_total"}[s.row.protocol], "shunt_requests_total")
 	all := metrics.Sum(name)
 	inKernel := all - metrics.Where("lane", "userspace").Sum(name)
 	if s.row.inKernel && s.row.protocol == plainHTTP {
-		all -= len(into.samples) * s.row.connections
+		all -= len(e.series.samples) * s.row.connections
 	}
-	into.kernel = float64(inKernel) / float64(max(1, all))
-	if err == nil && s.row.inKernel && into.kernel < 0.9 {
-		err = fmt.Errorf("the kernel carried only %.1f%%", 100*into.kernel)
+	e.series.kernel = float64(inKernel) / float64(max(1, all))
+	if err == nil && s.row.inKernel && e.series.kernel < 0.9 {
+		err = fmt.Errorf("the kernel carried only %.1f%%", 100*e.series.kernel)
 	}
 	return err
 }
@@ -213,6 +235,9 @@ func (s *stand) h2load(ctx context.Context, e *entrant, length time.Duration) (t
 		args = append(args, "--h1")
 	case plainGRPC:
 		args = append(args, "--data="+s.path("empty.grpc"), "--header=content-type: application/grpc", "--header=te: trailers")
+	}
+	if r.upload > 0 {
+		args = append(args, "--data="+s.path("upload"))
 	}
 	before := s.calls.Load()
 	output, err := s.Client.Run(ctx, "h2load", args...)

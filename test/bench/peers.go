@@ -48,10 +48,10 @@ func (s *stand) haproxyConfig() string {
 	}
 	bufferSize := 16 << 10
 	switch {
-	case r.large:
+	case r.download == largeSize:
 		frontend += "\n  option splice-response"
-	case r.upload > 0:
-		bufferSize = 2 * r.upload
+	case r.upload+r.download > 0:
+		bufferSize = 2 * (r.upload + r.download)
 	}
 	return fmt.Sprintf(`
 global
@@ -80,6 +80,8 @@ backend canary
 `, s.workers, r.connections+200, bufferSize, mode, r.port(), bind, frontend, reuse, s.Backend.Addr(rig.PortV1), s.Backend.Addr(rig.PortV2), server)
 }
 
+const nginxBodyBuffer = 128 << 10
+
 func nginxPreamble(workers int) string {
 	return fmt.Sprintf("worker_processes %d;\nevents { worker_connections 19000; }\n", workers)
 }
@@ -88,12 +90,12 @@ func (s *stand) nginxHTTPSettings() string {
 	return fmt.Sprintf(`  access_log off;
   keepalive_requests 1000000000;
   keepalive_timeout 1h;
-  client_body_buffer_size 128k;
+  client_body_buffer_size %[2]d;
   server_names_hash_max_size 262144;
   server_names_hash_bucket_size 128;
   ssl_protocols TLSv1.3;
   ssl_certificate %[1]s;
-  ssl_certificate_key %[1]s;`, s.path("pair.pem"))
+  ssl_certificate_key %[1]s;`, s.path("pair.pem"), nginxBodyBuffer)
 }
 
 func (s *stand) nginxListen() string {
@@ -126,8 +128,12 @@ func (s *stand) nginxConfig() string {
 	case r.rule == setHeader || r.rule == filtered:
 		settings += " proxy_set_header X-Release canary;"
 	}
-	if r.large {
+	if r.download > 0 {
 		settings += " proxy_buffering off; proxy_buffer_size 256k; proxy_buffers 4 256k;"
+	}
+	if r.upload > nginxBodyBuffer {
+		// It would write the body to a file first.
+		settings += " proxy_request_buffering off;"
 	}
 	var hosts strings.Builder
 	listen := s.nginxListen()

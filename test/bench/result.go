@@ -84,6 +84,8 @@ func grouped(n float64) string {
 type result struct {
 	row
 	series map[gateway]*series
+	// ofBase is the base row's, from the same rounds.
+	ofBase *result
 }
 
 func (r *result) samples(g gateway) []sample {
@@ -134,6 +136,9 @@ func (r *result) faults() (faults []error) {
 		if s := r.series[g]; s != nil && s.fault != nil {
 			faults = append(faults, fmt.Errorf("%s, %s: %w", r.name, g, s.fault))
 		}
+	}
+	if r.ofBase != nil {
+		faults = append(faults, r.ofBase.faults()...)
 	}
 	return faults
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"slices"
 	"strings"
 	"syscall"
 )
@@ -38,15 +39,16 @@ type row struct {
 	gateways    []gateway
 	figure      figure
 	targets     []target
+	// base is the row that a target wants beside this one.
+	base *row
 
 	protocol protocol
 	rule     rule
 	// routes is the number of hostnames with a route each, if there is more than one.
 	routes int
-	// large asks for a response of 1 MiB.
-	large  bool
-	header string
-	upload int
+	// download and upload are the sizes of bodies. With no download, the response has three bytes.
+	download, upload int
+	header           string
 	// reno replaces the machine's congestion control, which decides most of what a large response costs.
 	// It is the one loss-based kind that every namespace may choose.
 	reno bool
@@ -104,8 +106,9 @@ func rows() []row {
 		{name: "head-700", title: "Weights, 700-byte head", gateways: allGateways, targets: bothWays, header: browserHeader, inKernel: true},
 		{name: "header-700", title: "Header rule, 700-byte head", gateways: scaled, targets: pinned, rule: byHeader, header: browserHeader, inKernel: true},
 		{name: "set-header", title: "Request header filter", gateways: scaled, targets: pinned, rule: setHeader, inKernel: true},
-		{name: "large", title: "1 MiB responses", gateways: allGateways, targets: bothWays, large: true, connections: 8, inKernel: true},
-		{name: "large-reno", title: "1 MiB responses, with Reno", gateways: allGateways, targets: bothWays, large: true, reno: true, connections: 8, inKernel: true},
+		{name: "medium", title: "50 KB responses, with Reno", gateways: allGateways, targets: bothWays, download: 50_000, reno: true, connections: 16, inKernel: true},
+		{name: "large", title: "1 MiB responses", gateways: allGateways, targets: bothWays, download: largeSize, connections: 8, inKernel: true},
+		{name: "large-reno", title: "1 MiB responses, with Reno", gateways: allGateways, targets: bothWays, download: largeSize, reno: true, connections: 8, inKernel: true},
 		{name: "latency", title: "One connection", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, inKernel: true},
 		{name: "latency-cores", title: "One connection, a core for each end", gateways: allGateways, figure: medianLatency, targets: []target{lessThanPeer(shunt, 5, 10)}, connections: 1, ownCores: true, inKernel: true},
 		{name: "p99", title: "5,000 requests a second", gateways: allGateways, figure: tailLatency, targets: []target{lessThanPeer(shunt, 2, 4)}, rate: 5000, cuts: 4, inKernel: true},
@@ -124,7 +127,8 @@ func rows() []row {
 		{name: "close", title: "Connection: close", gateways: inGo, targets: level, header: closeHeader, perConnection: 1},
 
 		{name: "tls", title: "HTTP/1.1 over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, connections: 32},
-		{name: "tls-large", title: "1 MiB responses over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, large: true, connections: 8},
+		{name: "tls-large", title: "1 MiB responses over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, download: largeSize, connections: 8},
+		{name: "tls-upload", title: "900 KiB uploads over TLS", gateways: inGo, targets: secure, protocol: secureHTTP, upload: 900 << 10, connections: 8},
 		{name: "http2", title: "HTTP/2 over TLS", gateways: inGo, targets: secure, protocol: secureHTTP2, connections: 8, inFlight: 64},
 		{name: "grpc", title: "Unary gRPC", gateways: inGo, targets: secure, protocol: plainGRPC, connections: 8, inFlight: 64},
 	}
@@ -138,13 +142,19 @@ func rows() []row {
 		row{name: "steered", title: "New TCP connections", gateways: allGateways, targets: []target{lessThan(haproxy, 3)}, protocol: plainTCP, perConnection: 1, inKernel: true},
 		row{name: "sustained", title: "10,000 new TCP connections a second", gateways: []gateway{shunt}, figure: requestRate, targets: []target{keepsRate()},
 			protocol: plainTCP, header: closeHeader, perConnection: 1, connections: 256, rate: 10_000, sustained: true, inKernel: true},
-		row{name: "tunnel", title: "Bulk transfer in a WebSocket", gateways: allGateways, figure: throughput, targets: []target{shareOfDirect(0.9)}, protocol: webSocket, large: true, connections: 4, inKernel: true},
+		row{name: "tunnel", title: "Bulk transfer in a WebSocket", gateways: allGateways, figure: throughput, targets: []target{shareOfDirect(0.9)}, protocol: webSocket, download: largeSize, connections: 4, inKernel: true},
 	)
 	for i := range all {
 		r := &all[i]
 		r.cuts = cmp.Or(r.cuts, 1)
 		r.connections = cmp.Or(r.connections, 64)
 		r.inFlight = cmp.Or(r.inFlight, r.connections)
+		for _, t := range r.targets {
+			if at := slices.IndexFunc(all[:i], func(other row) bool { return other.name == t.beside }); at >= 0 {
+				r.base = new(all[at])
+				r.base.gateways = scaledInGo
+			}
+		}
 	}
 	return all
 }
@@ -162,8 +172,8 @@ func (r *row) target() string {
 	switch {
 	case r.protocol == plainGRPC:
 		return "/grpc.health.v1.Health/Check"
-	case r.large:
-		return "/api/large"
+	case r.download > 0:
+		return "/api/download"
 	case r.upload > 0:
 		return "/api/upload"
 	case r.rule == byQuery:

@@ -8,6 +8,8 @@ import (
 // target is something that Shunt must reach in a row.
 type target struct {
 	want string
+	// beside names a row that must be measured in the same rounds.
+	beside string
 	// judge returns what was measured, and its verdict. Earlier rows are there by name.
 	judge func(r *result, earlier map[string]*result) (string, verdict)
 }
@@ -56,6 +58,9 @@ func compareAdded(r *result, own, other gateway, must, aim float64) (string, ver
 	if theirs.value < theirs.doubt() {
 		return other.title() + " is within the noise", unmeasured
 	}
+	if ours.value < -ours.doubt() && r.figure == cpuPerRequest {
+		return atLeast(math.Inf(1), must, aim, "less than a direct connection")
+	}
 	if ours.value <= ours.doubt() {
 		// A ratio to noise would be as large as luck makes it, so this takes the most that it could be.
 		ratio := theirs.value / (math.Abs(ours.value) + ours.doubt())
@@ -70,30 +75,28 @@ func lessThanPeer(g gateway, must, aim float64) target {
 	if g == shuntGo {
 		want = "kernel off, " + want
 	}
-	return target{want, func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: want, judge: func(r *result, _ map[string]*result) (string, verdict) {
 		return compareAdded(r, g, r.peer(), must, aim)
 	}}
 }
 
 func lessThan(other gateway, must float64) target {
-	return target{timesLess(must) + " than " + other.title(), func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: timesLess(must) + " than " + other.title(), judge: func(r *result, _ map[string]*result) (string, verdict) {
 		return compareAdded(r, shunt, other, must, noAim)
 	}}
 }
 
 func noDearerThanGo(must float64) target {
-	return target{fmt.Sprintf("at most %.2f× the added cost with the kernel off", must), func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: fmt.Sprintf("at most %.2f× the added cost with the kernel off", must), judge: func(r *result, _ map[string]*result) (string, verdict) {
 		ratio := r.added(shunt).value / r.added(shuntGo).value
 		return atMost(ratio, must, noAim, "%.2f×; of the whole cost, %.2f×", ratio, r.total(shunt).value/r.total(shuntGo).value)
 	}}
 }
 
 func scalesFrom(name string) target {
-	return target{fmt.Sprintf("within 15%% of the row %q, or of how the peer scales", name), func(r *result, earlier map[string]*result) (string, verdict) {
-		base := earlier[name]
-		if base == nil {
-			return "–", unmeasured
-		}
+	want := fmt.Sprintf("within 15%% of the row %q, or of how the peer scales", name)
+	return target{want: want, beside: name, judge: func(r *result, _ map[string]*result) (string, verdict) {
+		base := r.ofBase
 		ours, theirs := r.added(shunt).value/base.added(shunt).value, r.added(r.peer()).value/base.added(r.peer()).value
 		allowed := 1.15
 		if theirs > 1 {
@@ -104,7 +107,7 @@ func scalesFrom(name string) target {
 }
 
 func growsWithRoutes(name string) target {
-	return target{fmt.Sprintf("memory and start grow no faster than the routes, from the row %q", name), func(r *result, earlier map[string]*result) (string, verdict) {
+	return target{want: fmt.Sprintf("memory and start grow no faster than the routes, from the row %q", name), judge: func(r *result, earlier map[string]*result) (string, verdict) {
 		base := earlier[name]
 		if base == nil || base.samples(shunt) == nil || r.samples(shunt) == nil {
 			return "–", unmeasured
@@ -118,7 +121,7 @@ func growsWithRoutes(name string) target {
 
 // ofAgent judges something that is known once for Shunt's process.
 func ofAgent(what, unit string, must, aim float64, read func(*series) float64) target {
-	return target{fmt.Sprintf("%s: %g %s (aim: %g)", what, must, unit, aim), func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: fmt.Sprintf("%s: %g %s (aim: %g)", what, must, unit, aim), judge: func(r *result, _ map[string]*result) (string, verdict) {
 		if r.samples(shunt) == nil {
 			return "–", unmeasured
 		}
@@ -136,14 +139,14 @@ func readyWithin(must, aim float64) target {
 }
 
 func keepsRate() target {
-	return target{"the rate kept, with no failure", func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: "the rate kept, with no failure", judge: func(r *result, _ map[string]*result) (string, verdict) {
 		rate := r.total(shunt).value
 		return atLeast(rate, 0.99*float64(r.rate), noAim, "%s a second", grouped(rate))
 	}}
 }
 
 func shareOfDirect(must float64) target {
-	return target{fmt.Sprintf("%.0f%% of a direct connection", 100*must), func(r *result, _ map[string]*result) (string, verdict) {
+	return target{want: fmt.Sprintf("%.0f%% of a direct connection", 100*must), judge: func(r *result, _ map[string]*result) (string, verdict) {
 		share := r.total(shunt).value / r.total(direct).value
 		return atLeast(share, must, noAim, "%.0f%%", 100*share)
 	}}
