@@ -49,8 +49,11 @@ type Stream struct {
 	received, sent uint64
 }
 
+var streams = sync.Pool{New: func() any { return new(Stream) }}
+
 func (c *Conn) newStream() *Stream {
-	s := &Stream{conn: c, remaining: -1, receiveWindow: streamWindow}
+	s := streams.Get().(*Stream)
+	s.conn, s.remaining, s.receiveWindow = c, -1, streamWindow
 	s.changed.L, s.heads, s.pieces = &c.mu, s.oneHead[:0], s.onePiece[:0]
 	c.active++
 	return s
@@ -303,7 +306,7 @@ func (s *Stream) Traffic() (received, sent uint64) {
 	return s.received, s.sent
 }
 
-// Close frees the stream, and resets it unless both sides have finished.
+// Close resets the stream unless both sides have finished. Its memory may then serve another.
 func (s *Stream) Close() {
 	defer s.lock().Unlock()
 	c := s.conn
@@ -325,5 +328,10 @@ func (s *Stream) Close() {
 		if c.idleSince = sock.Now(); c.goingAway {
 			c.flush()
 		}
+	}
+	// After any other end, onAbandon may still be about to run.
+	if s.err == errCancelled {
+		*s = Stream{}
+		streams.Put(s)
 	}
 }
