@@ -12,6 +12,7 @@ import (
 
 // serveStream connects a client of a TCP or TLS route to a backend.
 func (c *client) serveStream(port *route.Port, l *route.Listener) {
+	c.AckPromptly()
 	request := route.Request{Host: c.serverName}
 	target := meter.Target{Gateway: c.gateway}
 	if candidate := l.Match(&request); candidate != nil && candidate.Rule.Invalid == "" && !c.surplus {

@@ -8,6 +8,8 @@ import (
 	"syscall"
 	"testing"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/shunt-gateway/shunt/internal/meter"
 	"github.com/shunt-gateway/shunt/route"
 )
@@ -62,6 +64,21 @@ func TestTCPRouteCopiesEveryByteAndHalfCloses(t *testing.T) {
 	eventually(t, "both are counted", func() bool {
 		total, _ := g.counted()
 		return total.Streams[0].Stream == meter.Stream{Connections: 2, Received: 16 << 20, Sent: 16 << 20}
+	})
+}
+
+// A client under Nagle's algorithm would wait 40 ms to send more.
+func TestTCPRouteAcknowledgesAtOnceAfterAGreeting(t *testing.T) {
+	heard := make(chan string)
+	client := serveTCP(t, Limits{}, scripted(t, func(p *peer) {
+		heard <- p.send("220").take(1)
+		p.rest()
+	})).dial()
+	client.expect("220")
+	client.send("a")
+	equal(t, "the backend got", receive(t, heard), "a")
+	_ = must(client.Conn.(*net.TCPConn).SyscallConn()).Control(func(fd uintptr) {
+		equal(t, "unacknowledged bytes", must(unix.IoctlGetInt(int(fd), unix.SIOCOUTQ)), 0)
 	})
 }
 

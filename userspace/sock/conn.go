@@ -94,6 +94,13 @@ func (c *Conn) Budget() *Budget { return c.budget }
 // releaseAck reports whether the first ACK was still held.
 func (c *Conn) releaseAck() bool { return c.holdsAck.Load() && c.holdsAck.Swap(false) }
 
+// AckPromptly undoes Listen's saving of the first ACK, for a protocol in which no answer need follow.
+func (c *Conn) AckPromptly() {
+	if c.releaseAck() {
+		setQuickAcks(c.fd, true)
+	}
+}
+
 // Position counts the bytes that have crossed the socket.
 func (c *Conn) Position() lane.Position { return lane.Position{Read: c.read, Written: c.written} }
 

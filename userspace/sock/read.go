@@ -143,9 +143,9 @@ func (c *Conn) awaitInput(outcome error) error {
 	switch {
 	case outcome != syscall.EAGAIN:
 		return outcome
-	case c.read > 0 && c.releaseAck():
+	case c.read > 0 && c.holdsAck.Load():
 		// Under Nagle's algorithm the peer sends the rest only once the start is acknowledged.
-		setQuickAcks(c.fd, true)
+		c.AckPromptly()
 	case c.isLate():
 		return ErrTimeout
 	case c.input.ready.Load():
@@ -195,7 +195,7 @@ func (c *Conn) fill() (err error) {
 		n, err = c.receive(c.inBuffer)
 	}
 	if c.in = c.inBuffer[:n]; n > 0 {
-		return nil // TLS repeats an error that came with data.
+		return nil // decrypt repeats an error that came with data.
 	}
 	c.Release()
 	return err

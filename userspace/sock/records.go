@@ -3,6 +3,7 @@ package sock
 import (
 	"sync"
 	"sync/atomic"
+	"syscall"
 )
 
 // recordRoom holds two full TLS records. They go out with a third, which is all that one 64 KiB packet takes.
@@ -16,6 +17,8 @@ type records struct {
 	coming atomic.Int64
 	// held is guarded by the lock under which crypto/tls writes, as its reader may write too.
 	held []byte
+	// failure ends all reading. crypto/tls reports some errors only once, and those may come with data.
+	failure error
 }
 
 // encrypt is transmit through TLS.
@@ -56,8 +59,12 @@ func (c *Conn) releaseRecords() {
 // decrypt reads without waiting. crypto/tls returns one record at a time, and a large one is seldom the last.
 func (c *Conn) decrypt(p []byte) (n int, err error) {
 	const large = 4 << 10
+	err = c.failure
 	for got := large; got >= large && err == nil && n < len(p); n += got {
 		got, err = c.TLS.Read(p[n:])
+	}
+	if err != nil && err != syscall.EAGAIN {
+		c.failure = err
 	}
 	return n, err
 }

@@ -9,6 +9,8 @@ import (
 	"net/http/httptest"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 func securePair(t *testing.T, version uint16) (*Conn, *tls.Conn) {
@@ -17,7 +19,7 @@ func securePair(t *testing.T, version uint16) (*Conn, *tls.Conn) {
 	issuer.Close()
 	trusting := issuer.Client().Transport.(*http.Transport).TLSClientConfig
 	c, plain := pair(t)
-	peer := tls.Client(plain, &tls.Config{RootCAs: trusting.RootCAs, ServerName: "example.com", MaxVersion: version})
+	peer := tls.Client(plain, &tls.Config{RootCAs: trusting.RootCAs, ServerName: "example.com", MaxVersion: version, DynamicRecordSizingDisabled: true})
 	_ = peer.SetDeadline(time.Now().Add(20 * time.Second))
 	greeted := make(chan error)
 	go func() { greeted <- peer.Handshake() }()
@@ -76,11 +78,6 @@ func TestRecordsSharePackets(t *testing.T) {
 
 func TestLargeRecordsAreReadTogetherAndTheEndFollowsThem(t *testing.T) {
 	c, peer := securePair(t, tls.VersionTLS13)
-	// The peer's records grow to their full size within the first 128 KiB.
-	go func() { _, _ = peer.Write(make([]byte, 256<<10)) }()
-	if _, err := io.ReadFull(c, make([]byte, 256<<10)); err != nil {
-		t.Fatal(err)
-	}
 	sent := bytes.Repeat([]byte("record"), 5000)
 	_, _ = peer.Write(sent)
 	for _ = peer.CloseWrite(); c.Pending() < len(sent) || c.drained.Load(); {
@@ -93,5 +90,23 @@ func TestLargeRecordsAreReadTogetherAndTheEndFollowsThem(t *testing.T) {
 	c.Discard(len(in))
 	if _, err := c.Peek(); err != io.EOF {
 		t.Errorf("then came %v", err)
+	}
+}
+
+// Linux reports a timeout once, and an end of file after it. A stream cut short must not pass for a whole one.
+func TestErrorBehindALargeRecordIsKept(t *testing.T) {
+	c, peer := securePair(t, tls.VersionTLS13)
+	_, _ = peer.Write(make([]byte, 5000))
+	_ = unix.SetsockoptInt(int(c.fd), unix.IPPROTO_TCP, unix.TCP_USER_TIMEOUT, 50)
+	for err := error(nil); err == nil; {
+		_, err = unix.Write(int(c.fd), make([]byte, 1<<20))
+	}
+	for !c.Inspect().Gone || c.drained.Load() {
+		if time.Sleep(10 * time.Millisecond); Now() > c.until {
+			t.Fatal("the connection did not time out")
+		}
+	}
+	if got, err := io.ReadAll(c); len(got) != 5000 || err != unix.ETIMEDOUT {
+		t.Errorf("read %d bytes, and then %v", len(got), err)
 	}
 }
