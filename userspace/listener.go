@@ -108,7 +108,11 @@ func (l *listener) admit(conn sock.Accepted) {
 	if p.heldLegs.Load() > 0 && !p.canHoldLeg() {
 		p.recallLegs()
 	}
-	c := &client{proxy: p, listener: l, gateway: port.Gateway, surplus: surplus > 0}
+	c := &client{proxy: p, listener: l, gateway: port.Gateway}
+	// A branch, since QEMU 7.2 can store a comparison wrongly when the store is the first to touch a page.
+	if surplus > 0 {
+		c.surplus = true
+	}
 	c.Adopt(conn, &p.budget)
 	p.options.Meter.AddOpen(c.gateway, 1)
 	l.open.Add(1)
