@@ -42,18 +42,19 @@ type headerBlock struct {
 	pseudos uint8
 	fields  []route.Field
 
-	size                 uint32
-	truncated, malformed bool
+	size      uint32
+	malformed bool
 }
 
 var headerBlocks = sync.Pool{New: func() any { return new(headerBlock) }}
 
 func (b *headerBlock) endsStream() bool { return b.Flags.Has(http2.FlagHeadersEndStream) }
 
+func (b *headerBlock) truncated() bool { return b.size > maxBlock }
+
 // recycle leaves the strings valid.
 func (b *headerBlock) recycle() {
-	const ordinaryFields = 128
-	if cap(b.fields) <= ordinaryFields {
+	if cap(b.fields) <= http1.OrdinaryFields {
 		clear(b.fields)
 		*b = headerBlock{fields: b.fields[:0]}
 		headerBlocks.Put(b)
@@ -70,8 +71,8 @@ func (b *headerBlock) add(f hpack.HeaderField) {
 	}
 	b.malformed = b.malformed || !httpguts.ValidHeaderFieldValue(f.Value)
 	b.size += f.Size()
-	switch b.truncated = b.size > maxBlock; {
-	case b.truncated:
+	switch {
+	case b.truncated():
 	case at < 0:
 		b.fields = append(b.fields, route.Field{Name: f.Name, Value: f.Value})
 	default:
@@ -88,7 +89,7 @@ type blockReader struct {
 
 func (r *blockReader) reset() {
 	r.decoder = hpack.NewDecoder(tableSize, func(f hpack.HeaderField) {
-		if r.current.add(f); r.current.malformed || r.current.truncated {
+		if r.current.add(f); r.current.malformed || r.current.truncated() {
 			// The rest only keeps the table in step.
 			r.decoder.SetEmitEnabled(false)
 		}

@@ -75,7 +75,7 @@ func outcome(frame http2.Frame, err error) (kind, detail string) {
 		for _, field := range f.fields {
 			lines = append(lines, field.Name+"="+field.Value)
 		}
-		truncated = f.truncated
+		truncated = f.truncated()
 		defer f.recycle()
 	case *http2.MetaHeadersFrame:
 		for _, field := range f.Fields {

@@ -122,7 +122,7 @@ func copyFields(h *http1.Head, f *headerBlock, authority string) error {
 	if cookies != nil {
 		h.Add("cookie", strings.Join(cookies, "; "))
 	}
-	if f.truncated || size > http1.MaxHead || len(h.Fields) > http1.MaxFields {
+	if f.truncated() || size > http1.MaxHead || len(h.Fields) > http1.MaxFields {
 		return http1.ErrHeadTooLarge
 	}
 	return nil

@@ -77,7 +77,7 @@ func (s *Stream) onHeaders(f *headerBlock) error {
 	case !s.headed && len(s.heads) < maxHeads:
 		status := f.pseudo[pseudoStatus]
 		s.heads, s.headed = append(s.heads, f), s.conn.accept != nil || status == "" || status[0] != '1'
-	case !s.headed || !f.endsStream() || f.truncated || f.pseudos != 0:
+	case !s.headed || !f.endsStream() || f.truncated() || f.pseudos != 0:
 		return s.fault(http2.ErrCodeProtocol)
 	default:
 		s.trailers = http1.CleanTrailers(f.fields)

@@ -26,6 +26,9 @@ const (
 	MaxFields = 1000
 )
 
+// OrdinaryFields is the most fields whose room is kept for the next head.
+const OrdinaryFields = 128
+
 // Lengths of bodies whose size is not known in advance.
 const (
 	Chunked    = -1
@@ -82,7 +85,7 @@ type Head struct {
 
 // Reset empties the head, and keeps its memory unless that has grown unusually large.
 func (h *Head) Reset() {
-	if cap(h.text) > OrdinaryHead || cap(h.Fields) > 128 {
+	if cap(h.text) > OrdinaryHead || cap(h.Fields) > OrdinaryFields {
 		*h = Head{}
 		return
 	}
